@@ -15,10 +15,10 @@ from quickstart import measure, table
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from magnon_verl.core.machinery.folders import cache_folder
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.trainer.cpu.prefix_tree import response_logits
 from magnon_verl.core.trainer.launch.tasks import gather_tasks
-from magnon_verl.core.trainer.prompts import PromptEncoder
+from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
 
 LOOPBACK = [sys.executable, Path(__file__).parents[1] / "tests" / "loopback.py"]
 GROUP, ANSWER_TOKENS = 8, 8
@@ -43,7 +43,7 @@ def start_up(tokenizer, folder, with_stock):
     }
     train = [Path(sys.executable).with_name("magnon-verl"), "train", "grpo_eda_quickstart"]
     train += [*(f"{key}={value}" for key, value in settings.items()), "--run-dir", folder / "run"]
-    imports = "import magnon_verl.core.trainer.session"
+    imports = "import magnon_verl.core.trainer.launch.session"
     commands = {
         "importing torch, Ray and VeRL once": [sys.executable, "-c", imports],
         "`magnon-verl train`": train,

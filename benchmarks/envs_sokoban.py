@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from magnon_verl.core.episodes.live import Episodes
+from magnon_verl.core.episodes.rollout import roll_out
+from magnon_verl.core.episodes.search import search
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.scoring.episodes.live import Episodes
-from magnon_verl.core.scoring.episodes.rollout import roll_out
-from magnon_verl.core.scoring.episodes.search import search
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.envs.sokoban.board import MOVES, read_board
 

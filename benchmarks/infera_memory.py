@@ -6,8 +6,8 @@ from contextlib import suppress
 import psutil
 
 from magnon_verl.core import Sample
+from magnon_verl.core.data.generate import generate
 from magnon_verl.core.machinery.processes import ProcessTree
-from magnon_verl.core.scoring.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.infera.toolchain import LEAN
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 from magnon_verl.core import Sample
+from magnon_verl.core.data.generate import generate
 from magnon_verl.core.machinery.folders import scratch
 from magnon_verl.core.machinery.processes import ProcessTree
-from magnon_verl.core.scoring.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.infera import toolchain
 from magnon_verl.infera.answers import read_answer

@@ -6,7 +6,7 @@ from time import process_time
 import yaml
 
 from magnon_verl.core import final_answer
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.lightcone.families import FAMILIES
 from magnon_verl.lightcone.rewards import DrillReward
 from magnon_verl.lightcone.scenario import DrillTask

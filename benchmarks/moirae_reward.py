@@ -6,7 +6,7 @@ import time
 import yaml
 
 from magnon_verl.core import final_answer
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.moirae.contract import WorkflowTask
 from magnon_verl.moirae.families import FAMILIES
 from magnon_verl.moirae.rewards import WorkflowReward

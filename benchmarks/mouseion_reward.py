@@ -9,7 +9,7 @@ from statistics import mean
 from prov.model import ProvDocument
 
 from magnon_verl.core import final_answer
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.mouseion.rewards import LineageReward, LineageTask
 
 SHORTCUTS = ("an empty document", "a single link", "every pair linked")

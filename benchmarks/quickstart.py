@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.scorer import Scorer
 
 COST_FORMAT = 1

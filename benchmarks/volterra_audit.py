@@ -3,8 +3,8 @@
 import argparse
 from collections import Counter
 
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.data.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
 
 TASKS = {"volterra.cocotb": 40, "volterra.equiv": 30, "volterra.layout_drc": 200}

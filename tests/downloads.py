@@ -1,7 +1,7 @@
 """What the tests need from the network. Run this file before shutting the network out."""
 
 from magnon_verl.core.machinery.toolchain import Tool
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.trainer.launch.base_model import find_model
 
 STRACE = Tool("strace", ("strace=7.2=hebe6cf0_0",), ("strace",))

@@ -18,11 +18,11 @@ from verl.workers.config import ActorConfig, FSDPEngineConfig, FSDPOptimizerConf
 from verl.workers.utils.losses import ppo_loss
 from verl.workers.utils.padding import response_from_nested
 
-from magnon_verl.core.trainer.algorithms.lesson import LESSON, Lesson
 from magnon_verl.core.trainer.cpu.engine import CpuPolicyEngine
-from magnon_verl.core.trainer.engine import PolicyEngine
 from magnon_verl.core.trainer.losses import Batch, Rollout
-from magnon_verl.core.trainer.warm_start import as_batch
+from magnon_verl.core.trainer.losses.auxiliary_batch import AUXILIARY_BATCH, AuxiliaryBatch
+from magnon_verl.core.trainer.verl.engine import PolicyEngine
+from magnon_verl.core.trainer.verl.warm_start import as_batch
 
 ENGINES = {"cpu": (CpuPolicyEngine, 1), "fsdp": (PolicyEngine, 2)}
 
@@ -65,7 +65,7 @@ def update_batch(inputs, lesson, budget):
     """This rank's rollouts, with the lesson attached as the trainer attaches it."""
     mine = slice(torch.distributed.get_rank(), None, torch.distributed.get_world_size())
     rollouts = TypeAdapter(list[Rollout]).validate_python(inputs["rollouts"])
-    options = {LESSON: lesson.pack(), "global_batch_size": len(rollouts)}
+    options = {AUXILIARY_BATCH: lesson.pack(), "global_batch_size": len(rollouts)}
     data = verl_batch([rollout.answer for rollout in rollouts[mine]], budget, **options)
     columns = {
         "old_log_probs": [rollout.old_log_probs for rollout in rollouts],
@@ -96,7 +96,7 @@ def measured(engine, data):
 def lora_checkpoint(kind, folder, inputs, batch):
     """Train adapters for a step, save them, and return the logits of the policy as it stands."""
     engine = build(kind, folder / "policy", lora_rank=2, lora_alpha=6)
-    lesson = Lesson(batch, with_policy_loss=False, sft_weight=1.0)
+    lesson = AuxiliaryBatch(batch, with_policy_loss=False, sft_weight=1.0)
     with engine.train_mode():
         engine.train_batch(update_batch(inputs, lesson, 1000), None)
     engine.save_checkpoint(str(folder / f"lora_{kind}"))
@@ -115,11 +115,13 @@ def work(kind, rank, folder):
     batch = with_reference(build(kind, folder / "reference"), batch)
     engine = build(kind, folder / "policy")
     lessons = {
-        name: Lesson(batch, with_policy_loss=False, **case)
+        name: AuxiliaryBatch(batch, with_policy_loss=False, **case)
         for name, case in inputs["cases"].items()
     }
-    lessons["composed"] = Lesson(batch, with_policy_loss=False, sft_weight=1.0, **inputs["weights"])
-    lessons["with policy"] = Lesson(batch, sft_weight=0.3, **inputs["weights"])
+    lessons["composed"] = AuxiliaryBatch(
+        batch, with_policy_loss=False, sft_weight=1.0, **inputs["weights"]
+    )
+    lessons["with policy"] = AuxiliaryBatch(batch, sft_weight=0.3, **inputs["weights"])
     results = {
         (name, budget): measured(engine, update_batch(inputs, lesson, budget))
         for name, lesson in lessons.items()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.trainer.launch.tasks import gather_tasks
 
 CHAT_TEMPLATE = (
@@ -86,8 +86,8 @@ def build_tiny_model(recipe, folder):
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    from magnon_verl.core.trainer.prompts import PromptEncoder
-    from magnon_verl.core.trainer.solutions import solution_examples
+    from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
+    from magnon_verl.core.trainer.rollout.solutions import solution_examples
 
     splits = gather_tasks(recipe).splits
     rows = splits["train"] + splits["test"]

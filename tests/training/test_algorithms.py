@@ -8,10 +8,10 @@ from statistics import fmean
 
 import pytest
 
+from magnon_verl.core.data.preferences import read_preferences
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.scoring.preferences import read_preferences
-from magnon_verl.core.scoring.recipes.algorithms import Composer
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.recipes.algorithms import Composer
+from magnon_verl.core.runs import RunDirectory
 
 SHORT_TASKS = {
     "dataset.options": {"families": ["operator"]},
@@ -44,7 +44,7 @@ def exported(run, folder):
 def load(folder):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    from magnon_verl.core.trainer.prompts import PromptEncoder
+    from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
 
     model, report = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
     assert not any(report.values()), report
@@ -70,7 +70,6 @@ def solutions(run):
 
 def channels_of(loaded, reference, run):
     """Each channel by plain transformers, on fixed inputs: the run's answers and its solutions."""
-    from magnon_verl.core.trainer.algorithms.hints import Hints
     from magnon_verl.core.trainer.losses import (
         Batch,
         Hinted,
@@ -78,6 +77,7 @@ def channels_of(loaded, reference, run):
         compose_loss,
         sequence_log_probs,
     )
+    from magnon_verl.core.trainer.losses.hints import Hints
 
     model, encoder = loaded
     hints = Hints(encoder, Composer())

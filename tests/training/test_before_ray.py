@@ -11,11 +11,11 @@ import yaml
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.recipes import load_recipe
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.trainer.launch.hardware import choose_hardware
-from magnon_verl.core.trainer.launch.order import Order
 from magnon_verl.core.trainer.launch.preparation import prepare
+from magnon_verl.core.trainer.launch.run_spec import RunSpec
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -75,14 +75,14 @@ def test_a_dry_run_uses_the_visible_gpus_and_keeps_nothing(launch, tmp_path):
 @pytest.fixture(scope="module")
 def gpu_config(tmp_path_factory):
     """The part of `--dry-run` that asks VeRL, in this process."""
-    from magnon_verl.core.trainer.verl_config import build_config
+    from magnon_verl.core.trainer.launch.verl_config import build_config
 
     unread = load_recipe("grpo_eda_reward_v1", {"dataset": "private/tasks"})
     run = prepare(unread, RunDirectory(tmp_path_factory.mktemp("run")), dry_run=True)
 
     def build(name, overrides=None):
         recipe = load_recipe(name, overrides)
-        order = Order(recipe=recipe, run=run, dry_run=True)
+        order = RunSpec(recipe=recipe, run=run, dry_run=True)
         return build_config(order, choose_hardware(recipe, None))
 
     return build

@@ -7,14 +7,14 @@ from contextlib import closing
 import pytest
 
 from magnon_verl.core import InputError, TaskRow
+from magnon_verl.core.episodes.credit import token_rewards
+from magnon_verl.core.episodes.tokens import Sampled, Template
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.scoring.episodes.credit import token_rewards
-from magnon_verl.core.scoring.episodes.tokens import Sampled, Template
-from magnon_verl.core.scoring.recipes import load_recipe
-from magnon_verl.core.scoring.recipes.schema import EpisodeOptions
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.recipes.schema import EpisodeOptions
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.scorer import Scorer
-from magnon_verl.core.trainer.episodes import EpisodePlayer
+from magnon_verl.core.trainer.rollout.episodes import EpisodePlayer
 
 END = "<|im_end|>"
 CALL = '<tool_call>{"name": "calculator", "arguments": {"expression": "6*7"}}</tool_call>'
@@ -124,7 +124,7 @@ def test_solutions_and_searched_episodes_become_examples_of_their_turns(tokenize
 def advantages(rewards, masks, groups=None):
     import torch
 
-    from magnon_verl.core.trainer.advantages import group_advantages
+    from magnon_verl.core.trainer.verl.advantages import group_advantages
 
     found, _ = group_advantages(
         torch.tensor(rewards, dtype=torch.float32), torch.tensor(masks), groups or [0] * len(masks)

@@ -17,7 +17,7 @@ import psutil
 import pytest
 from downloads import STRACE
 
-from magnon_verl.core.scoring.runs import RunDirectory, SampleRecord
+from magnon_verl.core.runs import RunDirectory, SampleRecord
 
 pytestmark = pytest.mark.training
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.runs import RunDirectory
 
 JOBS = "/api/v1/jobs"
 TOKEN = "a-token-for-this-test"

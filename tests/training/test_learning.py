@@ -10,11 +10,11 @@ from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, MistralC
 
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
-from magnon_verl.core.trainer.advantages import group_advantages
-from magnon_verl.core.trainer.agent_loop import TaskLoop, Trajectory
 from magnon_verl.core.trainer.cpu.prefix_tree import response_logits
 from magnon_verl.core.trainer.cpu.sampling import Request, sample
-from magnon_verl.core.trainer.settings import GlueSettings
+from magnon_verl.core.trainer.rollout.agent_loop import TaskLoop, Trajectory
+from magnon_verl.core.trainer.rollout.settings import GlueSettings
+from magnon_verl.core.trainer.verl.advantages import group_advantages
 
 SIZES = {"vocab_size": 12, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 DECODER = SIZES | {"intermediate_size": 16, "num_key_value_heads": 1, "initializer_range": 0.3}
@@ -61,7 +61,7 @@ def test_a_truncated_answer_gets_what_the_recipe_says(policy, scored, expected):
 
     loop = object.__new__(TaskLoop)
     settings = GlueSettings(truncated=policy, length_penalty=0.25)
-    loop.rewarding = SimpleNamespace(settings=settings, score=score)
+    loop.context = SimpleNamespace(settings=settings, score=score)
     row = TaskRow(id="t", reward="format", prompt="p", task={})
     verdict, reward = asyncio.run(loop._judge(row, Trajectory([1], [2], [1], [0], "a", "length")))
     assert (verdict.reason, reward) == expected

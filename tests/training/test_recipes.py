@@ -11,8 +11,8 @@ import pytest
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.readers.documents import load_document
-from magnon_verl.core.scoring.recipes import load_recipe
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.weights import heaviest
 
 # test_algorithms.py trains the others.

@@ -7,10 +7,10 @@ import pytest
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.recipes import load_recipe
-from magnon_verl.core.scoring.runs import RunWriter
-from magnon_verl.core.trainer.launch.order import Hardware, Order
+from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.runs import RunWriter
 from magnon_verl.core.trainer.launch.preparation import prepare
+from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 
 TEMPLATE = "{% for m in messages %}{{ m.content }}{% endfor %}"
 LONG = "word " * 100
@@ -51,13 +51,13 @@ def order(model, tmp_path, monkeypatch):
     def make(overrides=None):
         recipe = load_recipe("mine.yaml", overrides)
         run = prepare(recipe, RunWriter("run"), dry_run=True)
-        return Order(recipe=recipe, run=run, dry_run=True)
+        return RunSpec(recipe=recipe, run=run, dry_run=True)
 
     return make
 
 
 def session(order, gpus=1):
-    from magnon_verl.core.trainer.session import Session
+    from magnon_verl.core.trainer.launch.session import Session
 
     return Session(order, Hardware(device="gpu", gpus_per_node=gpus))
 
@@ -150,7 +150,7 @@ def test_a_change_that_the_checkpoint_would_undo_is_refused(checkpointed, key):
 
 
 def test_a_checkpoint_resumes_only_on_as_many_gpus(checkpointed, monkeypatch):
-    monkeypatch.setattr("magnon_verl.core.trainer.session.require_extra", lambda *_: None)
+    monkeypatch.setattr("magnon_verl.core.trainer.launch.session.require_extra", lambda *_: None)
     resumed = checkpointed({"verl.critic.optim.clip_grad": 2}).model_copy(update={"dry_run": False})
     assert session(resumed, gpus=2).config.trainer.resume_mode == "resume_path"
     with pytest.raises(InputError, match="for 2 training GPUs, and now there are 4"):

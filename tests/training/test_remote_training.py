@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from magnon_verl.core.protocol.verdict import Verdict
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.runs import RunDirectory
 
 pytestmark = pytest.mark.training
 
@@ -190,7 +190,7 @@ def documented_command():
 
 
 def test_stock_verl_trains_with_the_documented_settings(erring, ray_cluster, tmp_path):
-    from magnon_verl.core.trainer.verl_config import CPU
+    from magnon_verl.core.trainer.launch.verl_config import CPU
 
     program = Path(sys.executable).with_name("magnon-verl")
     for split in ("train", "test"):

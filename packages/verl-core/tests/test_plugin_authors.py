@@ -22,7 +22,7 @@ def test_a_scaffolded_package_installs_and_passes_its_own_tests(cli, tmp_path):
         [sys.executable, "-m", "pytest", "-q"], cwd=package, env=env, capture_output=True, text=True
     )
     assert "2 passed" in tests.stdout, tests.stdout
-    load = "from magnon_verl.core.scoring.recipes import *; load_recipe('grpo_my_checks_v1')"
+    load = "from magnon_verl.core.recipes import *; load_recipe('grpo_my_checks_v1')"
     subprocess.run([sys.executable, "-c", load], env=env, check=True)
     again = cli("new", "my-checks")
     assert (again.returncode, "already exists" in again.stderr) == (2, True)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.trainer.launch.command import mock_mode
 from magnon_verl.core.trainer.launch.hardware import choose_hardware
 from magnon_verl.core.trainer.launch.preparation import with_environment

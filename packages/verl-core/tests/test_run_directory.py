@@ -7,8 +7,8 @@ import pytest
 
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError, MagnonError
 from magnon_verl.core.protocol.run_hook import BaseModelInfo, RunInfo
-from magnon_verl.core.scoring.runs import RunDirectory, RunWriter, SampleRecord
-from magnon_verl.core.trainer.ledger import Ledger, reward_metrics
+from magnon_verl.core.runs import RunDirectory, RunWriter, SampleRecord
+from magnon_verl.core.trainer.rollout.sample_buffer import SampleBuffer, reward_metrics
 
 
 def sample(step=1, status="pass", group="g", **changes):
@@ -125,35 +125,35 @@ def test_a_damaged_line_is_reported_with_its_number(run):
         list(run.metrics())
 
 
-def fill(ledger, records):
+def fill(buffer, records):
     for number, record in enumerate(records):
-        ledger.add(record, number % 2, validating=False)
-        ledger.check()
+        buffer.add(record, number % 2, validating=False)
+        buffer.check()
 
 
 def test_occasional_errors_do_not_stop_a_run_but_a_majority_does():
-    ledger = Ledger(group_size=2, prompts_per_step=2)
-    fill(ledger, [sample(status="error"), sample(), sample(status="fail")] * 40)
+    buffer = SampleBuffer(group_size=2, prompts_per_step=2)
+    fill(buffer, [sample(status="error"), sample(), sample(status="fail")] * 40)
     with pytest.raises(InfrastructureError, match=r"mostly router_unavailable.*It is down"):
         fill(
-            ledger, [sample(status="error", reason="router_unavailable", feedback="It is down")] * 7
+            buffer, [sample(status="error", reason="router_unavailable", feedback="It is down")] * 7
         )
 
 
 @pytest.mark.parametrize("name", ["actor/grad_norm", "critic/grad_norm"])
 def test_a_run_whose_updates_are_all_skipped_stops(name):
-    ledger = Ledger(group_size=2, prompts_per_step=2)
+    buffer = SampleBuffer(group_size=2, prompts_per_step=2)
     for norm in [math.inf] * 9 + [1.0] + [math.nan] * 9:
-        assert ledger.add_update({name: norm}) == {"training/update_skipped": norm != 1}
-        ledger.check()
-    ledger.add_update({name: math.nan})
+        assert buffer.add_update({name: norm}) == {"training/update_skipped": norm != 1}
+        buffer.check()
+    buffer.add_update({name: math.nan})
     with pytest.raises(MagnonError, match="not finite in 10 steps"):
-        ledger.check()
+        buffer.check()
 
 
 def test_a_run_that_masks_every_answer_stops():
     with pytest.raises(InputError, match="max_response_tokens"):
-        fill(Ledger(2, 2), [sample(status="fail", reward=None, finish_reason="length")] * 12)
+        fill(SampleBuffer(2, 2), [sample(status="fail", reward=None, finish_reason="length")] * 12)
 
 
 def test_errors_are_counted_and_do_not_lower_the_pass_rate():

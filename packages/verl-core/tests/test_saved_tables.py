@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from magnon_verl.core import InputError, Sample, Task
+from magnon_verl.core.data.table_importer import Table, TableOptions
 from magnon_verl.core.machinery.readers import read_samples, read_tasks
 from magnon_verl.core.machinery.readers.cells import structured, without_nulls
 from magnon_verl.core.machinery.readers.task_cells import fitted
 from magnon_verl.core.machinery.readers.verl_rows import write_verl_parquet
-from magnon_verl.core.scoring.table_importer import Table, TableOptions
 
 CHAT = [{"role": "system", "content": "Be 'brief'."}, {"role": "user", "content": "Go,\non."}]
 ROWS = [

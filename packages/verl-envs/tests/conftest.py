@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from magnon_verl.core import TaskRow
-from magnon_verl.core.scoring.episodes.live import Episodes
+from magnon_verl.core.episodes.live import Episodes
 from magnon_verl.core.scoring.scorer import Scorer
 
 SETTINGS = {

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from magnon_verl.core import InputError, Settings
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.data.generate import generate
 from magnon_verl.envs.importers import Gsm8kImporter, HumanEvalImporter
 from magnon_verl.envs.maths.grading import grade, read_gold
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 
 SUM = {"reward": "envs.math", "answer": "42", "documents": ["The code word is tangerine."]}
 

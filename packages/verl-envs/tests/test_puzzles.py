@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from magnon_verl.core import InputError, TaskRow
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.envs.sokoban.board import read_board
 from magnon_verl.envs.sokoban.generate import SokobanGenerator, SokobanOptions
 from magnon_verl.envs.zebra.generate import ZebraGenerator, ZebraOptions

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from magnon_verl.core import InfrastructureError, InputError, TaskRow
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.envs.search.retrieval import Index, Server, lookup, read_corpus
 from magnon_verl.envs.search.task import SearchTask, exact_match

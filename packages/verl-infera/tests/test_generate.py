@@ -3,9 +3,9 @@ import json
 import pytest
 
 from magnon_verl.core import InputError, TaskRow
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.generate import generate
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.data.generate import generate
+from magnon_verl.core.recipes import load_recipe
 
 
 def rows_of(count, seed=0, **options):

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 from magnon_verl.lightcone.commands import app
 from magnon_verl.lightcone.importers import ScenarioImporter, ScenarioOptions
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from magnon_verl.core import InputError
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.lightcone.answers import Call, block, right_answers
 from magnon_verl.lightcone.families import FAMILIES
 from magnon_verl.lightcone.importers import read_scenario

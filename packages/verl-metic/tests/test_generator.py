@@ -3,8 +3,8 @@ from random import Random
 import pytest
 
 from magnon_verl.core import InputError, TaskRow
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.data.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.metic.generate import AsmGenerator, AsmOptions, families
 from magnon_verl.metic.mutations import trivial_answers

@@ -1,6 +1,6 @@
 import pytest
 
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 
 
 @pytest.fixture(scope="session")

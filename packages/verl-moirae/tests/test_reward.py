@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from magnon_verl.core import InputError, final_answer
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.moirae.commands import app
 from magnon_verl.moirae.contract import WorkflowTask
 from magnon_verl.moirae.families import FAMILIES

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from magnon_verl.core.protocol.run_hook import BaseModelInfo, DataFile, RunInfo
-from magnon_verl.core.scoring.runs import RunWriter, SampleRecord
+from magnon_verl.core.runs import RunWriter, SampleRecord
 from magnon_verl.mouseion.constraints import check
 from magnon_verl.mouseion.edges import edges_of
 from magnon_verl.mouseion.reading import parse

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from magnon_verl.core.scoring.generate import generate
-from magnon_verl.core.scoring.recipes import load_recipe
+from magnon_verl.core.data.generate import generate
+from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.mouseion.edges import Edge
 from magnon_verl.mouseion.rewards import LineageReward, LineageTask

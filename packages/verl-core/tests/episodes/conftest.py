@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from magnon_verl.core import Message, TaskRow
+from magnon_verl.core.episodes.live import Episodes
 from magnon_verl.core.machinery import registry
-from magnon_verl.core.scoring.episodes.live import Episodes
 from magnon_verl.core.scoring.scorer import Scorer
 
 ENTRY_POINTS = """

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from magnon_verl.core import InputError, TaskError, TaskRow
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.episodes.live import Episodes
+from magnon_verl.core.episodes.rollout import roll_out
 from magnon_verl.core.machinery.registry import get_env
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.episodes.live import Episodes
-from magnon_verl.core.scoring.episodes.planning import in_env
-from magnon_verl.core.scoring.episodes.rollout import roll_out
+from magnon_verl.core.scoring.multi_turn.planning import in_env
 from magnon_verl.core.scoring.scorer import Scorer
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from magnon_verl.core import TaskRow
 from magnon_verl.core.cli.main import main
-from magnon_verl.core.scoring.evaluation.overlap import find_overlaps
-from magnon_verl.core.scoring.evaluation.statistics import interval, pass_at_k
+from magnon_verl.core.data.overlap import find_overlaps
+from magnon_verl.core.evaluation.statistics import interval, pass_at_k
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from magnon_verl.core import InputError
-from magnon_verl.core.scoring.episodes.search import search
+from magnon_verl.core.episodes.search import search
 
 
 def run(episodes, task, open_chat, calls):

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from magnon_verl.core import TaskRow
-from magnon_verl.core.scoring.episodes.chat import TurnForm
-from magnon_verl.core.scoring.episodes.tokens import Sampled, TokenChat
+from magnon_verl.core.episodes.chat import TurnForm
+from magnon_verl.core.episodes.tokens import Sampled, TokenChat
 
 LETTERS = SimpleNamespace(
     encode=lambda text: list(map(ord, text)),

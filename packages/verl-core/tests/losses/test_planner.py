@@ -7,11 +7,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from magnon_verl.core import InputError, TaskRow
-from magnon_verl.core.scoring.preferences import Preference
-from magnon_verl.core.scoring.recipes import load_recipe
-from magnon_verl.core.trainer.algorithms.lesson import Lesson
-from magnon_verl.core.trainer.algorithms.planner import PATIENCE_STEPS, Judged, Planner
-from magnon_verl.core.trainer.prompts import PromptEncoder
+from magnon_verl.core.data.preferences import Preference
+from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.trainer.losses.auxiliary_batch import AuxiliaryBatch
+from magnon_verl.core.trainer.losses.planner import PATIENCE_STEPS, Judged, Planner
+from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
 
 TEMPLATE = (
     "{% for m in messages %}<go>{{ m.role }}:{{ m.content }}<end>{% endfor %}"
@@ -81,7 +81,7 @@ def test_every_failure_gets_its_feedback_before_the_prefill(planner, group, enco
     assert teacher == "<go>user:Q0\n\nHint {1}: Too small.<end><go>assistant:y="
     assert counts == {"inputs/sdpo_jsd": 3, "inputs/trace_replay_dpo": 1}
     assert (lesson.alpha_sdpo, lesson.beta_replay, lesson.sft_weight) == (0.1, 0.05, 0)
-    assert Lesson.unpack(lesson.pack()).batch.hinted == lesson.batch.hinted
+    assert AuxiliaryBatch.unpack(lesson.pack()).batch.hinted == lesson.batch.hinted
 
 
 def test_feedback_is_bounded_and_cannot_open_a_turn(planner, group, encoder):

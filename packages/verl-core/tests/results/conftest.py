@@ -13,8 +13,8 @@ from downloads import BROWSER
 
 from magnon_verl.core import TaskRow
 from magnon_verl.core.protocol.run_hook import BaseModelInfo, RunInfo
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.scoring.runs import RunWriter, SampleRecord
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.runs import RunWriter, SampleRecord
 
 OUTCOMES = {
     "P": {"status": "pass", "reason": "ok", "score": 1, "components": {"sim": 1, "format": 1}},

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.scoring.report.diagnoses import diagnose, trend
-from magnon_verl.core.scoring.report.digest import digest_run
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.report.diagnoses import diagnose, trend
+from magnon_verl.core.report.digest import digest_run
 
 RISING = ["PFFF " * 20] * 4 + ["PPPF " * 20] * 4
 # Each task sometimes passes and sometimes fails, but never both in one step.

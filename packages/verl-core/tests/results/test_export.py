@@ -8,7 +8,7 @@ import yaml
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
 
 from magnon_verl.core import InputError
-from magnon_verl.core.scoring.runs.export import export_model
+from magnon_verl.core.runs.export import export_model
 
 TOKENS = torch.tensor([[1, 2, 3]])
 

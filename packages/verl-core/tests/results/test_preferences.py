@@ -5,9 +5,9 @@ import json
 import pytest
 
 from magnon_verl.core import InputError, TaskRow
-from magnon_verl.core.scoring.preferences import read_preferences
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.trainer.algorithms.material import pairs_file, stage_material
+from magnon_verl.core.data.preferences import read_preferences
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.trainer.rollout.training_data import pairs_file, stage_training_data
 
 PAIR = {"prompt": "2+2?", "chosen": "4", "rejected": "5"}
 ASKED = [{"role": "user", "content": "2+2?"}]
@@ -83,18 +83,18 @@ def test_history_pairs_a_tasks_passes_with_its_failures_across_steps(make_run):
 def test_a_run_copies_its_pairs_without_held_out_ones_and_notices_a_change(make_run, jsonl):
     run = make_run(["PF"])
     dpo = recipe(algorithm="dpo", dpo={"pairs": str(jsonl([PAIR, PAIR | {"prompt": "3+3?"}]))})
-    stage_material(dpo, SPLITS, run, dry_run=False)
+    stage_training_data(dpo, SPLITS, run, dry_run=False)
     assert [pair.prompt for pair in read_preferences(pairs_file(run))] == ["2+2?"]
     (run.checkpoints_folder / "global_step_1").mkdir(parents=True)
     run.add_checkpoint(1, keep=1)
-    stage_material(dpo, SPLITS, run, dry_run=False)
+    stage_training_data(dpo, SPLITS, run, dry_run=False)
     jsonl([PAIR | {"rejected": "6"}])
     with pytest.raises(InputError, match="have changed"):
-        stage_material(dpo, SPLITS, run, dry_run=False)
+        stage_training_data(dpo, SPLITS, run, dry_run=False)
     own_copy = recipe(algorithm="dpo", dpo={"pairs": str(pairs_file(run))})
-    stage_material(own_copy, SPLITS, run, dry_run=False)
+    stage_training_data(own_copy, SPLITS, run, dry_run=False)
 
 
 def test_sft_on_tasks_without_solutions_is_refused_before_training(make_run):
     with pytest.raises(InputError, match="no training task has one"):
-        stage_material(recipe(algorithm="sft"), SPLITS, make_run(["PF"]), dry_run=True)
+        stage_training_data(recipe(algorithm="sft"), SPLITS, make_run(["PF"]), dry_run=True)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from magnon_verl.core.scoring.report import charts, render_report
+from magnon_verl.core.report import charts, render_report
 
 MARKUP = (
     "\n</pre></details><script>document.title='ran'</script><img src=x.png onerror=alert(1)>"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from magnon_verl.core import InputError
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.volterra.cvdp.importer import CvdpImporter, CvdpOptions
 
 COMPOSE = "services:\n  direct:\n    env_file: ./src/.env\n    command: pytest -s /src/run.py\n"

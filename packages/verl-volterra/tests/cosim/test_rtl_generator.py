@@ -3,8 +3,8 @@ from random import Random
 import pytest
 
 from magnon_verl.core import InputError
-from magnon_verl.core.scoring.audit import Auditor
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.data.generate import generate
 from magnon_verl.volterra.generate import FAMILIES
 from magnon_verl.volterra.generate.problem import truth_table
 from magnon_verl.volterra.verilog import gate

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from magnon_verl.core import InputError, Settings
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.volterra.testbench.importers import RtllmImporter, VerilogEvalImporter
 from magnon_verl.volterra.verilog import gate, mutate

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from magnon_verl.core import TaskRow
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.volterra.equiv.generate import EquivGenerator
 from magnon_verl.volterra.generate import FAMILIES, RtlOptions
 

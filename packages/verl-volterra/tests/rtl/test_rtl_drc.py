@@ -1,7 +1,7 @@
 import pytest
 
 from magnon_verl.core import TaskRow
-from magnon_verl.core.scoring.audit import Auditor
+from magnon_verl.core.data.audit import Auditor
 
 LATCH = "reg held; always @* if (a) held = b; assign y = held;"
 HELPERS = """

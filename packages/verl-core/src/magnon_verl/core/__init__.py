@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         exports = import_module(f"{__name__}.exports")
         globals().update({key: getattr(exports, key) for key in ("__all__", *exports.__all__)})
         if name not in globals():

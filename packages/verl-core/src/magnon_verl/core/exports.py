@@ -1,7 +1,12 @@
 """The names that `magnon_verl.core` offers."""
 
 from magnon_verl.core.machinery.registry import get_env
-from magnon_verl.core.protocol.answers import code_blocks, final_answer, strip_reasoning
+from magnon_verl.core.protocol.answers import (
+    answer_text,
+    code_blocks,
+    final_answer,
+    strip_reasoning,
+)
 from magnon_verl.core.protocol.data import Draft, Generator, GeneratorOptions, Importer
 from magnon_verl.core.protocol.environment import EnvSettings, MultiTurnEnv, Reply, WrongEpisode
 from magnon_verl.core.protocol.errors import (
@@ -10,11 +15,12 @@ from magnon_verl.core.protocol.errors import (
     InputError,
     MagnonError,
     TaskError,
+    explain,
 )
 from magnon_verl.core.protocol.reward import Bounds, Budget, Reward, Settings, WrongAnswer, reward
-from magnon_verl.core.protocol.rows import Message, Sample, Task, TaskRow
+from magnon_verl.core.protocol.rows import Message, Sample, Tags, Task, TaskRow
 from magnon_verl.core.protocol.rubric import Rubric
-from magnon_verl.core.protocol.tool_env import ToolEnv
+from magnon_verl.core.protocol.tool_env import Function, ToolEnv
 from magnon_verl.core.protocol.verdict import Status, Verdict
 from magnon_verl.core.protocol.xml_parser import XMLParser
 
@@ -24,6 +30,7 @@ __all__ = [
     "BudgetExceeded",
     "Draft",
     "EnvSettings",
+    "Function",
     "Generator",
     "GeneratorOptions",
     "Importer",
@@ -38,6 +45,7 @@ __all__ = [
     "Sample",
     "Settings",
     "Status",
+    "Tags",
     "Task",
     "TaskError",
     "TaskRow",
@@ -46,7 +54,9 @@ __all__ = [
     "WrongAnswer",
     "WrongEpisode",
     "XMLParser",
+    "answer_text",
     "code_blocks",
+    "explain",
     "final_answer",
     "get_env",
     "reward",

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import JsonValue
 
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
-from magnon_verl.core.scoring.audit import Auditor
 from magnon_verl.core.scoring.scorer import Scorer
 
 # What policies write when they have lost their way. None of it answers any task.
@@ -28,7 +28,7 @@ _JUNK = {
 _SHORTEST_SECRET = 24
 _GENERATE = """
 import json, sys
-from magnon_verl.core.scoring.generate import generate
+from magnon_verl.core.data.generate import generate
 name, size, options = json.loads(sys.argv[1])
 for _, row in generate(name, train_size=size, test_size=1, seed=1, options=options):
     print(row.to_json())

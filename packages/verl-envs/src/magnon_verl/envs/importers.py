@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, Field
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import read_records
+from magnon_verl.core.files import read_records
 from magnon_verl.envs.coding.task import CodeTask
 
 _FINAL = re.compile(r"(?:####|^A:)[ \t]*(\S.*)", re.M)

@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from magnon_verl.core import Budget, Task, ToolEnv
-from magnon_verl.core.protocol.tool_env import Function
+from magnon_verl.core import Budget, Function, Task, ToolEnv
 from magnon_verl.envs.calculator import calculator
 from magnon_verl.envs.python.tool import PythonSettings, run_script
 from magnon_verl.envs.search.settings import SearchSettings

@@ -4,8 +4,7 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from magnon_verl.core import code_blocks, final_answer
-from magnon_verl.core.protocol.answers import answer_text
+from magnon_verl.core import answer_text, code_blocks, final_answer
 from magnon_verl.infera.source import DOCSTRING, blank, split_imports, tokens
 
 _LANGUAGES = ("lean4", "lean")

@@ -12,8 +12,7 @@ from typing import Self
 from pydantic import BaseModel, JsonValue
 
 from magnon_verl.core import BudgetExceeded, MagnonError, TaskError
-from magnon_verl.core.machinery import sandbox
-from magnon_verl.core.machinery.sandbox import kernel
+from magnon_verl.core.native import kernel, sandbox
 from magnon_verl.infera.source import declaration_start, open_statement, split_imports, tokens
 from magnon_verl.infera.task import LeanTask
 from magnon_verl.infera.toolchain import Installation

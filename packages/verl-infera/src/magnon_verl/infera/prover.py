@@ -5,7 +5,7 @@ from collections import OrderedDict
 from functools import cached_property
 
 from magnon_verl.core import InfrastructureError, TaskError, Verdict
-from magnon_verl.core.machinery.meter import unmetered
+from magnon_verl.core.native import unmetered
 from magnon_verl.infera import toolchain
 from magnon_verl.infera.answers import Answer, read_answer
 from magnon_verl.infera.checker import Checker, CheckerDied, Problem

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from magnon_verl.core import InfrastructureError
-from magnon_verl.core.machinery.folders import cache_folder
-from magnon_verl.core.machinery.toolchain import Tool
+from magnon_verl.core.files import cache_folder
+from magnon_verl.core.native import Tool
 from magnon_verl.infera.task import LeanLocation
 
 _VERSION = "4.33.0"

@@ -11,7 +11,7 @@ import yaml
 from pydantic import JsonValue
 
 from magnon_verl.core import final_answer
-from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
+from magnon_verl.core.files import DocumentError, load_document
 from magnon_verl.lightcone.claims import text_of
 from magnon_verl.lightcone.numbers import ungrouped
 from magnon_verl.lightcone.scenario import (

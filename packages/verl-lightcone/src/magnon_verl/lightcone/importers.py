@@ -5,10 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import Importer, InputError, Settings, TaskRow, explain
+from magnon_verl.core.files import DocumentError, load_document, read_text
 from magnon_verl.lightcone import rendering
 from magnon_verl.lightcone.scenario import DrillTask, Scenario
 

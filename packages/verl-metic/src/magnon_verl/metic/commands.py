@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from magnon_verl.core import InputError, MagnonError, TaskError
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import InputError, MagnonError, TaskError, explain
+from magnon_verl.core.files import read_text
 from magnon_verl.metic.task import AsmTask
 
 app = typer.Typer(no_args_is_help=True)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded
-from magnon_verl.core.machinery import sandbox
-from magnon_verl.core.machinery.toolchain import Tool
+from magnon_verl.core.native import Tool, sandbox
 
 GCC, AS, LD = (f"x86_64-conda-linux-gnu-{name}" for name in ("gcc", "as", "ld"))
 COMPILER = Tool(

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from magnon_verl.core import InputError
-from magnon_verl.core.machinery.readers import read_tasks, read_text
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import InputError, explain
+from magnon_verl.core.files import read_tasks, read_text
 from magnon_verl.moirae.contract import Run, WorkflowTask
 from magnon_verl.moirae.workflow import Rejected, Workflow
 

@@ -7,9 +7,8 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
-from magnon_verl.core import final_answer
-from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import explain, final_answer
+from magnon_verl.core.files import DocumentError, load_document
 from magnon_verl.moirae.conditions import parse_condition
 from magnon_verl.moirae.contract import Model, StepSpec, Values, ValueType, has_type, may_fit
 from magnon_verl.moirae.expressions import Path, masked, references, unmasked, whole_reference

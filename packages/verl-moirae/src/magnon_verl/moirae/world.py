@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from magnon_verl.core.machinery.folders import scratch
+from magnon_verl.core.files import scratch
 from magnon_verl.moirae.contract import Row, WorldState
 from magnon_verl.moirae.expressions import StepFailure
 

@@ -120,7 +120,7 @@ def lineage(
     ] = None,
 ) -> None:
     """Write an asset's lineage as PROV, or draw it as SVG."""
-    from magnon_verl.core.machinery.writing import replacing
+    from magnon_verl.core.files import replacing
     from magnon_verl.mouseion.registry.drawing import draw
     from magnon_verl.mouseion.registry.export import write_prov
     from magnon_verl.mouseion.registry.store import Store

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from magnon_verl.core import InputError
-from magnon_verl.core.machinery.writing import replacing
+from magnon_verl.core.files import replacing
 
 app = typer.Typer(no_args_is_help=True)
 

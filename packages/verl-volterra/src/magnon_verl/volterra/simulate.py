@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.tools import ICARUS
 from magnon_verl.volterra.verilog import icarus
 from magnon_verl.volterra.verilog.design import Rejected

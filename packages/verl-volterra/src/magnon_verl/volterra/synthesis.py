@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.tools import YOSYS
 from magnon_verl.volterra.verilog.design import Design
 

@@ -1,6 +1,6 @@
 """The native tools that Volterra runs, pinned."""
 
-from magnon_verl.core.machinery.toolchain import Tool
+from magnon_verl.core.native import Tool
 
 ICARUS = Tool("icarus", ("iverilog=13_0=h44a529a_1",), ("iverilog", "vvp"))
 VERILATOR = Tool(

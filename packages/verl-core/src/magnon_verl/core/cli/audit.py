@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from magnon_verl.core.cli.scoring_options import Set, Timeout, Workers, reward_settings
+from magnon_verl.core.data.audit import Auditor, Finding
+from magnon_verl.core.data.overlap import find_overlaps
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
-from magnon_verl.core.scoring.audit import Auditor, Finding
-from magnon_verl.core.scoring.evaluation.overlap import find_overlaps
 from magnon_verl.core.scoring.scorer import Scorer, checked
 
 app = typer.Typer()

@@ -6,6 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from magnon_verl.core.data.generate import generate, write_splits
+from magnon_verl.core.evaluation.results import read_results
+from magnon_verl.core.evaluation.selection import Selector
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.options import parse_assignments, parse_options
 from magnon_verl.core.machinery.readers import read_tasks
@@ -13,9 +16,6 @@ from magnon_verl.core.machinery.readers.verl_rows import write_verl_parquet
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.data import Importer
 from magnon_verl.core.protocol.errors import InputError, MagnonError
-from magnon_verl.core.scoring.evaluation.results import read_results
-from magnon_verl.core.scoring.evaluation.selection import Selector
-from magnon_verl.core.scoring.generate import generate, write_splits
 
 app = typer.Typer(help="Generate, import, filter and export task files.", no_args_is_help=True)
 

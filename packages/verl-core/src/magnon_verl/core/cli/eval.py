@@ -24,19 +24,19 @@ from magnon_verl.core.cli.scoring_options import (
     Workers,
     reward_settings,
 )
+from magnon_verl.core.episodes.live import Episodes
+from magnon_verl.core.episodes.search import require_snapshots
+from magnon_verl.core.evaluation.evaluate import Evaluator
+from magnon_verl.core.evaluation.local import LocalPolicy
+from magnon_verl.core.evaluation.policy import Policy, Sampling
+from magnon_verl.core.evaluation.results import Result, ResultFolder, Summary, summarise
+from magnon_verl.core.evaluation.server import ServerPolicy
 from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.scoring.connect import connect
-from magnon_verl.core.scoring.episodes.live import Episodes
-from magnon_verl.core.scoring.episodes.planning import in_env
-from magnon_verl.core.scoring.episodes.search import require_snapshots
-from magnon_verl.core.scoring.evaluation.evaluate import Evaluator
-from magnon_verl.core.scoring.evaluation.local import LocalPolicy
-from magnon_verl.core.scoring.evaluation.policy import Policy, Sampling
-from magnon_verl.core.scoring.evaluation.results import Result, ResultFolder, Summary, summarise
-from magnon_verl.core.scoring.evaluation.server import ServerPolicy
+from magnon_verl.core.scoring.multi_turn.planning import in_env
 from magnon_verl.core.scoring.scorer import Scorer, checked
 
 app = typer.Typer()

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from magnon_verl.core.scoring.runs import RunDirectory
-from magnon_verl.core.scoring.runs.export import Dtype, export_model
+from magnon_verl.core.runs import RunDirectory
+from magnon_verl.core.runs.export import Dtype, export_model
 
 app = typer.Typer()
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from magnon_verl.core.machinery.writing import replacing
-from magnon_verl.core.scoring.report import render_report
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.report import render_report
+from magnon_verl.core.runs import RunDirectory
 
 app = typer.Typer()
 

@@ -28,7 +28,7 @@ def train(
 ) -> None:
     """Train a recipe. The same command again resumes from the last checkpoint."""
     from magnon_verl.core.machinery.options import parse_assignments
-    from magnon_verl.core.scoring.recipes import load_recipe
+    from magnon_verl.core.recipes import load_recipe
     from magnon_verl.core.trainer.launch import command
     from magnon_verl.core.trainer.launch.progress import Progress, conclusion
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from typing import ClassVar, Generic, TypeVar, get_origin
@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar, get_origin
 from pydantic import ValidationInfo, field_validator
 
 from magnon_verl.core.protocol.reward import Settings
-from magnon_verl.core.protocol.rows import Message, Task, TaskRow
+from magnon_verl.core.protocol.rows import Message, Tags, Task, TaskRow
 
 
 class GeneratorOptions(Settings):
@@ -56,6 +56,8 @@ class Draft:
     prefill: str | None = None
     stop: str | None = None
     suffix: str | None = None
+    tags: Tags = field(default_factory=dict)
+    """Such as `level`. Core adds `source`, the generator's name, and `family`."""
 
 
 class Generator(ABC, Generic[GeneratorOptionsT]):

@@ -15,6 +15,9 @@ from pydantic import (
 
 TASK_FORMAT = 1
 
+Tags = dict[str, str | int | float]
+"""What a task is, such as its `source`, `family`, `level`, `kind` and `origin`."""
+
 
 def _encodable(response: object) -> object:
     """Replace lone surrogates: tokenizers make them, and no tool or JSON writer takes them."""
@@ -62,7 +65,21 @@ class TaskRow(BaseModel):
     prefill: str | None = None
     stop: str | tuple[str, ...] | None = None
     suffix: str | None = None
+    tags: Tags = Field(default_factory=dict, exclude_if=lambda tags: not tags)
     format_version: int = Field(default=TASK_FORMAT, ge=1, le=TASK_FORMAT)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_other_tags(cls, given: Any) -> Any:
+        """Stored rows may hold anything under `tags`. What is no flat mapping is `other_tags`."""
+        if not isinstance(given, dict) or "tags" not in given:
+            return given
+        tags = given["tags"]
+        if not isinstance(tags, dict):
+            return {**given, "tags": {}} | ({} if tags is None else {"other_tags": tags})
+        flat = {name: value for name, value in tags.items() if type(value) in (str, int, float)}
+        other = {k: v for k, v in tags.items() if k not in flat and v is not None}
+        return {**given, "tags": flat} | ({"other_tags": other} if other else {})
 
     @field_validator("task", mode="before")
     @classmethod

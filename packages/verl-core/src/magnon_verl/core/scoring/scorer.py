@@ -32,9 +32,9 @@ from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring import judge
 from magnon_verl.core.scoring.backend import ScoringBackend, oversized
 from magnon_verl.core.scoring.cache import VerdictCache
-from magnon_verl.core.scoring.episodes import play
-from magnon_verl.core.scoring.episodes.planning import judged_row, split_settings
-from magnon_verl.core.scoring.episodes.state import EnvCase, Episode
+from magnon_verl.core.scoring.multi_turn import play
+from magnon_verl.core.scoring.multi_turn.planning import judged_row, split_settings
+from magnon_verl.core.scoring.multi_turn.state import EnvCase, Episode
 from magnon_verl.core.scoring.weights import check_lead, check_weights, combine, heaviest
 
 log = logging.getLogger(__name__)

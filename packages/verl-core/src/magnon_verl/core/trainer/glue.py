@@ -4,7 +4,8 @@ import logging
 
 from verl.utils.device import get_device_name
 
-from magnon_verl.core.trainer import advantages, agent_loop, engine
+from magnon_verl.core.trainer.rollout import agent_loop
+from magnon_verl.core.trainer.verl import advantages, engine
 
 __all__ = ["advantages", "agent_loop", "engine"]
 

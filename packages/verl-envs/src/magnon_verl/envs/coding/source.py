@@ -6,8 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 
-from magnon_verl.core import XMLParser, code_blocks, strip_reasoning
-from magnon_verl.core.protocol.answers import answer_text
+from magnon_verl.core import XMLParser, answer_text, code_blocks, strip_reasoning
 from magnon_verl.envs.coding.task import CodeTask
 
 LANGUAGES = ("python", "python3", "py")

@@ -2,8 +2,7 @@
 
 import re
 
-from magnon_verl.core import strip_reasoning
-from magnon_verl.core.protocol.answers import answer_text
+from magnon_verl.core import answer_text, strip_reasoning
 from magnon_verl.envs.alternatives import offers_alternatives
 from magnon_verl.envs.maths.notation import bears_on_value
 

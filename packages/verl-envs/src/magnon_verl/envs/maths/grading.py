@@ -6,7 +6,7 @@ from fractions import Fraction
 from types import ModuleType
 
 from magnon_verl.core import TaskError, Verdict
-from magnon_verl.core.machinery.meter import unmetered
+from magnon_verl.core.native import unmetered
 from magnon_verl.envs.maths.extraction import MAX_CHARS, final_statement, is_prose, value_in
 from magnon_verl.envs.maths.notation import Written, read
 

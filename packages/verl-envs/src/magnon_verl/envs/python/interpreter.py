@@ -18,10 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from magnon_verl.core import BudgetExceeded, InfrastructureError
-from magnon_verl.core.machinery import sandbox
-from magnon_verl.core.machinery.folders import remove_tree
-from magnon_verl.core.machinery.meter import unmetered
-from magnon_verl.core.machinery.sandbox import kernel
+from magnon_verl.core.files import remove_tree
+from magnon_verl.core.native import kernel, sandbox, unmetered
 from magnon_verl.envs.python.inside.wire import Broken, Channel
 
 _INSIDE = Path(__file__).resolve().with_name("inside")

@@ -11,7 +11,7 @@ import httpx
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from magnon_verl.core import InfrastructureError, InputError, TaskError
-from magnon_verl.core.machinery.readers import read_records, read_text
+from magnon_verl.core.files import read_records, read_text
 from magnon_verl.envs.search.settings import SearchSettings
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from magnon_verl.core import BudgetExceeded, Importer, InputError, TaskError, TaskRow
-from magnon_verl.core.machinery.readers import read_text
+from magnon_verl.core.files import read_text
 from magnon_verl.infera.answers import fenced
 from magnon_verl.infera.prompts import prompt_for
 from magnon_verl.infera.source import open_statement, split_imports, tokens

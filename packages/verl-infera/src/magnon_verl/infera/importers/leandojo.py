@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel, Field, PositiveInt
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import read_records
+from magnon_verl.core.files import read_records
 from magnon_verl.infera.answers import fenced
 from magnon_verl.infera.prompts import prompt_for
 from magnon_verl.infera.source import declaration_start, open_statement, proof_start, tokens

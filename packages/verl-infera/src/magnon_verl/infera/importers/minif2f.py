@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import AliasChoices, BaseModel, Field
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import Record, read_records
+from magnon_verl.core.files import Record, read_records
 from magnon_verl.infera.answers import fenced
 from magnon_verl.infera.prompts import prompt_for
 from magnon_verl.infera.source import open_statement, proof_start, tokens

@@ -9,7 +9,7 @@ from pathlib import Path
 from securesystemslib.signer import Signer
 
 from magnon_verl.core import InfrastructureError, InputError
-from magnon_verl.core.machinery.meter import unmetered
+from magnon_verl.core.native import unmetered
 from magnon_verl.metic.certificates.envelope import sign
 from magnon_verl.metic.certificates.keys import load_signer
 from magnon_verl.metic.certificates.statement import BINARY, SOURCE, state

@@ -7,8 +7,7 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
 from securesystemslib.signer import Key, Signer
 
-from magnon_verl.core import MagnonError, TaskError
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import MagnonError, TaskError, explain
 from magnon_verl.metic.certificates.statement import BINARY, SOURCE, Statement, Subject, state
 from magnon_verl.metic.proof.reference import build_reference
 from magnon_verl.metic.proof.refinement import Proof, prove

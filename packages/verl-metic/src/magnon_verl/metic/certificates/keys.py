@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from securesystemslib.signer import CryptoSigner, SSlibKey
 
 from magnon_verl.core import InputError
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.machinery.writing import replacing
+from magnon_verl.core.files import read_text, replacing
 
 
 def own_key() -> Path:

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 
 from magnon_verl.core import InfrastructureError
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.metic.toolchain import compile_c
 
 CODE, DATA = 0x1000_0000, 0x2000_0000

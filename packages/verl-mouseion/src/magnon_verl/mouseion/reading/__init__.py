@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from magnon_verl.core import InputError
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.machinery.readers.text import MAX_RECORD_CHARS, open_bytes
+from magnon_verl.core.files import MAX_RECORD_CHARS, open_bytes, read_text
 from magnon_verl.mouseion.document import Document
 from magnon_verl.mouseion.reading import library
 

@@ -1,7 +1,7 @@
 """The run hook that keeps the registry up to date."""
 
-from magnon_verl.core.protocol.errors import MagnonError
-from magnon_verl.core.protocol.run_hook import Checkpoint, RunEnd, RunHook, RunInfo
+from magnon_verl.core import MagnonError
+from magnon_verl.core.hooks import Checkpoint, RunEnd, RunHook, RunInfo
 
 
 class RegistryHook(RunHook):

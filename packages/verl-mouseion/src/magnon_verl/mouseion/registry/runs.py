@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from magnon_verl.core.protocol.run_hook import Checkpoint, RunEnd, RunInfo
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.hooks import Checkpoint, RunDirectory, RunEnd, RunInfo
 from magnon_verl.mouseion.registry.hashing import Content, hash_file, hash_folder
 from magnon_verl.mouseion.registry.store import (
     Asset,

@@ -13,7 +13,7 @@ from cocotb_tools import config
 from pydantic import BaseModel, ValidationError
 
 from magnon_verl.core import InfrastructureError
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.cosim.task import TEST_MODULE, CocotbTask, Run
 
 DESIGN, LIBRARY = "design.sv", "library.sv"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from magnon_verl.core import Budget, BudgetExceeded, TaskError, Verdict
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.cosim import cold, verilator, warm
 from magnon_verl.volterra.cosim.job import DESIGN, LIBRARY, Job, Report
 from magnon_verl.volterra.cosim.task import TEST_MODULE, CocotbSettings, CocotbTask, Run

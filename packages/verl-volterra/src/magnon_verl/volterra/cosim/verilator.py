@@ -9,8 +9,8 @@ from pathlib import Path
 from cocotb_tools import config
 
 from magnon_verl.core import BudgetExceeded, InfrastructureError
-from magnon_verl.core.machinery import meter, sandbox
-from magnon_verl.core.machinery.folders import cache_folder
+from magnon_verl.core.files import cache_folder
+from magnon_verl.core.native import meter, sandbox
 from magnon_verl.volterra.cosim import cold
 from magnon_verl.volterra.cosim.job import DESIGN, Job, Report
 from magnon_verl.volterra.tools import VERILATOR

@@ -7,8 +7,7 @@ import subprocess
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded, InfrastructureError
-from magnon_verl.core.machinery import meter, sandbox
-from magnon_verl.core.machinery.sandbox import kernel
+from magnon_verl.core.native import kernel, meter, sandbox
 from magnon_verl.volterra.cosim.job import (
     DESIGN,
     Job,

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 import yaml
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from magnon_verl.core.machinery import sandbox
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import explain
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.cosim.task import FILE_NAME, Run
 
 _RECORDER = Path(__file__).with_name("recorder.py")

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import read_records
+from magnon_verl.core.files import read_records
 
 
 class CvdpOptions(Settings):

@@ -8,8 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from pyslang.syntax import SyntaxKind
 
-from magnon_verl.core import TaskRow
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import TaskRow, explain
 from magnon_verl.volterra.cosim.task import TEST_MODULE, CocotbTask, Run
 from magnon_verl.volterra.cvdp.harness import Simulation, Unusable, mounted, simulations
 from magnon_verl.volterra.verilog.design import Rejected

@@ -6,7 +6,7 @@ from functools import cached_property
 from random import Random
 
 from magnon_verl.core import BudgetExceeded, TaskError, Verdict, WrongAnswer
-from magnon_verl.core.machinery.meter import unmetered
+from magnon_verl.core.native import unmetered
 from magnon_verl.volterra.equiv import formal, witnesses
 from magnon_verl.volterra.equiv.interface import find_interface
 from magnon_verl.volterra.equiv.simulation import difference, trace

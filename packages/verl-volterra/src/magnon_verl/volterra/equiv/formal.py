@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from magnon_verl.core import TaskError, WrongAnswer
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.equiv.interface import Interface, find_interface, width_of
 from magnon_verl.volterra.equiv.stimulus import clocked, prologue
 from magnon_verl.volterra.synthesis import reading, yosys

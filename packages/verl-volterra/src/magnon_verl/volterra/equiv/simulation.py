@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.equiv.interface import Interface, width_of
 from magnon_verl.volterra.equiv.stimulus import prologue
 from magnon_verl.volterra.simulate import simulate

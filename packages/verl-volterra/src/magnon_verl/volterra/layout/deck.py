@@ -6,9 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from magnon_verl.core import InputError, Settings
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.protocol.errors import explain
+from magnon_verl.core import InputError, Settings, explain
+from magnon_verl.core.files import read_text
 
 _SHIPPED = Path(__file__).with_name("decks")
 

@@ -11,7 +11,7 @@ from typing import Any
 from pyslang.syntax import SyntaxKind
 
 from magnon_verl.core import Budget, BudgetExceeded, Verdict, WrongAnswer
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.rtl_drc.netlist import Bit, Finding, Netlist
 from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
 from magnon_verl.volterra.synthesis import reading, yosys

@@ -8,7 +8,7 @@ from pathlib import Path
 from pyslang.syntax import SyntaxKind
 
 from magnon_verl.core import BudgetExceeded, TaskError, Verdict, WrongAnswer
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.equiv.interface import find_interface
 from magnon_verl.volterra.simulate import simulate
 from magnon_verl.volterra.testbench import unknowns

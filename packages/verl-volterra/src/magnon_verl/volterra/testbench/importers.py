@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.machinery.readers import read_text
-from magnon_verl.core.machinery.readers.text import decode, open_bytes
+from magnon_verl.core.files import decode, open_bytes, read_text
 from magnon_verl.volterra.testbench.task import FILE_NAME, TestbenchTask
 from magnon_verl.volterra.verilog.design import Rejected
 

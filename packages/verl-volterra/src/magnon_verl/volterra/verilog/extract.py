@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from magnon_verl.core import code_blocks
-from magnon_verl.core.protocol.answers import answer_text
+from magnon_verl.core import answer_text, code_blocks
 from magnon_verl.volterra.verilog.design import Rejected
 
 _NAME = r"[A-Za-z_][\w$]*+"

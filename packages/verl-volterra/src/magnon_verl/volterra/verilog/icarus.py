@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded
-from magnon_verl.core.machinery import sandbox
+from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.tools import ICARUS
 from magnon_verl.volterra.verilog.design import Rejected
 

@@ -83,7 +83,7 @@ def row_fields(record: Record, number: int) -> dict[str, Any]:
     for key in [key for key in fields if "." in key]:
         # A flattened table has columns such as `task.top`.
         parent, _, child = key.partition(".")
-        if (parent := parent.lower()) in ("task", "reward", *_VERL_COLUMNS):
+        if (parent := parent.lower()) in ("task", "reward", "tags", *_VERL_COLUMNS):
             cell = fields.pop(key)
             if cell in (None, ""):
                 continue
@@ -118,7 +118,8 @@ def _is_plain(record: Record) -> bool:
 
 def _from_columns(fields: dict[str, Any]) -> dict[str, Any]:
     fields = {k: v for k, v in fields.items() if v not in (None, "") or k == "response"}
-    for key in ("task", "reward", "stop", *(("solution", "response") if "env" in fields else ())):
+    turns = ("solution", "response") if "env" in fields else ()
+    for key in ("task", "reward", "stop", "tags", *turns):
         if key in fields:
             fields[key] = without_nulls(structured(fields[key]))
     for key in ("solution", "response"):

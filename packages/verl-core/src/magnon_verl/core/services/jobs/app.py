@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel
 
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.report import render_report
+from magnon_verl.core.report import render_report
 from magnon_verl.core.services.guard import Access
 from magnon_verl.core.services.jobs.folder import JobFolder
 from magnon_verl.core.services.jobs.request import JobRequest, Offer, Refused

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from pydantic import BaseModel
 
 from magnon_verl.core.machinery.writing import replacing
-from magnon_verl.core.scoring.runs import RunDirectory
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.services.jobs.store import Job, JobStatus
 
 

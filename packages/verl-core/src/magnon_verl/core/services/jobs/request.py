@@ -12,8 +12,8 @@ from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.readers.hub import looks_like_a_file
 from magnon_verl.core.protocol.errors import InputError, MagnonError
 from magnon_verl.core.protocol.reward import Bounds, Settings
-from magnon_verl.core.scoring.recipes import Recipe, algorithms, load_recipe
-from magnon_verl.core.scoring.recipes.schema import Cluster, Environment, Training, WarmStart
+from magnon_verl.core.recipes import Recipe, algorithms, load_recipe
+from magnon_verl.core.recipes.schema import Cluster, Environment, Training, WarmStart
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.core.scoring.weights import check_lead, check_weights
 from magnon_verl.core.services.remote_settings import check_remote_settings

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from magnon_verl.core.machinery.folders import scratch
 from magnon_verl.core.protocol.errors import MagnonError
+from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.scoring.connect import ROUTER_VARIABLE
-from magnon_verl.core.scoring.recipes import Recipe
 from magnon_verl.core.services.jobs.folder import JobFolder, Result
 from magnon_verl.core.services.jobs.ray_jobs import run_as_ray_job
 from magnon_verl.core.trainer.launch import command

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, JsonValue
 
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.runs.records import Validation
+from magnon_verl.core.runs.records import Validation
 from magnon_verl.core.services.jobs.folder import JobFolder
 from magnon_verl.core.services.jobs.store import Job, JobStatus
 

@@ -7,8 +7,8 @@ import torch
 from verl.workers.engine import EngineRegistry
 
 from magnon_verl.core.trainer.cpu.prefix_tree import response_logits
-from magnon_verl.core.trainer.engine import PolicyEngine, option
-from magnon_verl.core.trainer.prompts import Example
+from magnon_verl.core.trainer.rollout.prompts import Example
+from magnon_verl.core.trainer.verl.engine import PolicyEngine, option
 
 _Base: Any = object
 

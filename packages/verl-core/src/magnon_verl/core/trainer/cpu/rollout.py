@@ -8,9 +8,9 @@ import ray
 from verl.workers.rollout.base import _ROLLOUT_REGISTRY, BaseRollout
 from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry, TokenOutput
 
-from magnon_verl.core.trainer.agent_loop import CPU_ROLLOUT
 from magnon_verl.core.trainer.cpu.engine import CpuPolicyEngine
 from magnon_verl.core.trainer.cpu.sampling import Request, Sampled, sample
+from magnon_verl.core.trainer.rollout.agent_loop import CPU_ROLLOUT
 
 # Requests arrive one by one. A batch is taken to be whole when none has come for this long.
 _QUIET_S = 0.15

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.run_hook import BaseModelInfo
-from magnon_verl.core.scoring.runs.weights import tensor_headers
+from magnon_verl.core.runs.weights import tensor_headers
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 

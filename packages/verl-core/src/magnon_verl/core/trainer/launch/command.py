@@ -15,10 +15,10 @@ from magnon_verl.core.machinery.pool import usable_cores
 from magnon_verl.core.machinery.processes import ProcessTree
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.errors import InputError, MagnonError
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.scoring.runs import RunWriter, Summary
-from magnon_verl.core.trainer.launch.order import Order, Outcome
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.runs import RunWriter, Summary
 from magnon_verl.core.trainer.launch.preparation import prepare, with_environment
+from magnon_verl.core.trainer.launch.run_spec import Outcome, RunSpec
 
 _TICK_S = 0.5
 
@@ -41,9 +41,9 @@ def dry_run(recipe: Recipe, directory: Path) -> str:
         run = prepare(recipe, trial, dry_run=True).model_copy(
             update={"directory": RunWriter(directory).path}
         )
-        order = Order(recipe=recipe, run=run, dry_run=True, wandb=mock_mode() is False)
+        spec = RunSpec(recipe=recipe, run=run, dry_run=True, wandb=mock_mode() is False)
         with (folder / "log").open("ab") as log:
-            outcome = _supervise(order, log, lambda: None)
+            outcome = _supervise(spec, log, lambda: None)
         if outcome.config is None:
             _raise(outcome, (folder / "log").read_text(errors="replace")[-2000:])
     return outcome.config or ""
@@ -81,10 +81,10 @@ def train(
         def started() -> bool:
             return run.exists() and run.info().attempt == info.attempt
 
-        order = Order(recipe=recipe, run=info, wandb=mock_mode() is False)
+        spec = RunSpec(recipe=recipe, run=info, wandb=mock_mode() is False)
         try:
             with run.log_file.open("ab") as log:
-                outcome = _supervise(order, log, lambda: tick() if started() else None)
+                outcome = _supervise(spec, log, lambda: tick() if started() else None)
         except (KeyboardInterrupt, SystemExit):
             if started():
                 run.finish("cancelled")
@@ -108,9 +108,9 @@ def _raise(outcome: Outcome, more: str) -> None:
     raise MagnonError(f"{outcome.error}\n{more}")
 
 
-def _supervise(order: Order, log: BinaryIO, tick: Callable[[], None]) -> Outcome:
+def _supervise(spec: RunSpec, log: BinaryIO, tick: Callable[[], None]) -> Outcome:
     with scratch() as folder:
-        (folder / "order.json").write_text(order.model_dump_json(), encoding="utf-8")
+        (folder / "run_spec.json").write_text(spec.model_dump_json(), encoding="utf-8")
         threads = {"OMP_NUM_THREADS": str(usable_cores())}
         child = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", f"{__package__}.driver", str(folder)],

@@ -14,21 +14,21 @@ from magnon_verl.core.machinery.imports import quick_imports
 from magnon_verl.core.machinery.processes import ProcessTree
 from magnon_verl.core.protocol.errors import InputError, MagnonError
 from magnon_verl.core.trainer.launch.hardware import choose_hardware
-from magnon_verl.core.trainer.launch.order import Hardware, Order, Outcome
+from magnon_verl.core.trainer.launch.run_spec import Hardware, Outcome, RunSpec
 from magnon_verl.core.trainer.launch.variables import loopback_variables, worker_variables
 
 
 def main(folder: Path) -> None:
-    """Carry out the order in `folder`, and leave the outcome beside it."""
+    """Train as the run specification says in `folder`, and leave the outcome beside it."""
     _start_warden(folder)
-    order = Order.model_validate_json((folder / "order.json").read_bytes())
+    spec = RunSpec.model_validate_json((folder / "run_spec.json").read_bytes())
     try:
-        if order.dry_run:
-            outcome = _dry_run(order)
-        elif order.recipe.ray_address:
-            outcome = _on_cluster(order, order.recipe.ray_address)
+        if spec.dry_run:
+            outcome = _dry_run(spec)
+        elif spec.recipe.ray_address:
+            outcome = _on_cluster(spec, spec.recipe.ray_address)
         else:
-            outcome = _embedded(order, folder)
+            outcome = _embedded(spec, folder)
     except Exception as error:
         outcome = _failure(error)
     (folder / "outcome.json").write_text(outcome.model_dump_json(), encoding="utf-8")
@@ -54,38 +54,38 @@ def _start_warden(folder: Path) -> None:
     os._exit(0)
 
 
-def _dry_run(order: Order) -> Outcome:
+def _dry_run(spec: RunSpec) -> Outcome:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    cluster = order.recipe.cluster
-    alone = cluster.nodes == 1 and not (order.recipe.ray_address or cluster.gpus_per_node)
-    hardware = choose_hardware(order.recipe, [len(listed.split(","))] if listed and alone else None)
-    os.environ.update(worker_variables(order, hardware), HF_HUB_OFFLINE="1")
+    cluster = spec.recipe.cluster
+    alone = cluster.nodes == 1 and not (spec.recipe.ray_address or cluster.gpus_per_node)
+    hardware = choose_hardware(spec.recipe, [len(listed.split(","))] if listed and alone else None)
+    os.environ.update(worker_variables(spec, hardware), HF_HUB_OFFLINE="1")
     with quick_imports():
-        from magnon_verl.core.trainer.session import Session
+        from magnon_verl.core.trainer.launch.session import Session
 
-    return Outcome(config=Session(order, hardware).config_text())
+    return Outcome(config=Session(spec, hardware).config_text())
 
 
-def _embedded(order: Order, folder: Path) -> Outcome:
+def _embedded(spec: RunSpec, folder: Path) -> Outcome:
     os.environ.update(loopback_variables())
     # VeRL leaves lock files in the temporary folder. This one is removed however the run ends.
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     with quick_imports():
         import torch
 
-        hardware = choose_hardware(order.recipe, [torch.cuda.device_count()])
-        os.environ.update(worker_variables(order, hardware))
+        hardware = choose_hardware(spec.recipe, [torch.cuda.device_count()])
+        os.environ.update(worker_variables(spec, hardware))
         from magnon_verl.core.trainer.launch.embedded_ray import EmbeddedRay
-        from magnon_verl.core.trainer.session import Session
+        from magnon_verl.core.trainer.launch.session import Session
 
-        ray = EmbeddedRay(order, hardware, folder)
-    session = Session(order, hardware)
+        ray = EmbeddedRay(spec, hardware, folder)
+    session = Session(spec, hardware)
     ray.start()
     session.train()
     return Outcome()
 
 
-def _on_cluster(order: Order, address: str) -> Outcome:
+def _on_cluster(spec: RunSpec, address: str) -> Outcome:
     import ray
 
     from magnon_verl.core.trainer.launch.cluster import join_cluster
@@ -94,15 +94,15 @@ def _on_cluster(order: Order, address: str) -> Outcome:
     join_cluster(address)
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        hardware = choose_hardware(order.recipe, [_real_gpus(node) for node in nodes])
+        hardware = choose_hardware(spec.recipe, [_real_gpus(node) for node in nodes])
         if not any(node.get("GPU") for node in nodes):
             raise InputError(
                 f"VeRL places its worker on a GPU resource, even to train on a CPU, and {address} "
                 "has none. Start one of its nodes with --num-gpus=1."
             )
-        runtime_env = {"env_vars": worker_variables(order, hardware)}
+        runtime_env = {"env_vars": worker_variables(spec, hardware)}
         runner = ray.remote(_Runner).options(num_cpus=0, runtime_env=runtime_env).remote()
-        text: str = ray.get(runner.run.remote(order.model_dump_json(), hardware.model_dump_json()))
+        text: str = ray.get(runner.run.remote(spec.model_dump_json(), hardware.model_dump_json()))
         return Outcome.model_validate_json(text)
     finally:
         ray.shutdown()
@@ -117,25 +117,25 @@ def _real_gpus(resources: dict[str, float]) -> int:
 class _Runner:
     """The trainer as an actor, which Ray ends when the driver goes away."""
 
-    def run(self, order: str, hardware: str) -> str:
+    def run(self, spec: str, hardware: str) -> str:
         from magnon_verl.core.trainer.launch import driver
 
-        return driver.run_here(order, hardware)
+        return driver.run_here(spec, hardware)
 
 
-def run_here(order_json: str, hardware_json: str) -> str:
+def run_here(spec_json: str, hardware_json: str) -> str:
     """Train in this process, which is one of a cluster's, and return the outcome as JSON."""
-    order = Order.model_validate_json(order_json)
+    spec = RunSpec.model_validate_json(spec_json)
     try:
-        for path in (*(data.path for data in order.run.data), order.run.base_model.path):
+        for path in (*(data.path for data in spec.run.data), spec.run.base_model.path):
             if not path.exists():
                 raise InputError(
                     f"The cluster cannot see {path}. The run directory and the model must be on "
                     "storage that its nodes share, under the same paths."
                 )
         with quick_imports():
-            from magnon_verl.core.trainer.session import Session
-        Session(order, Hardware.model_validate_json(hardware_json)).train()
+            from magnon_verl.core.trainer.launch.session import Session
+        Session(spec, Hardware.model_validate_json(hardware_json)).train()
     except Exception as error:
         return _failure(error).model_dump_json()
     return Outcome().model_dump_json()

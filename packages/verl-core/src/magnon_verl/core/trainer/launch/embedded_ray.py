@@ -10,7 +10,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from magnon_verl.core.trainer.launch import fork_server, worker_stub
-from magnon_verl.core.trainer.launch.order import Hardware, Order
+from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 
 _LOOPBACK = "127.0.0.1"
 # VeRL reserves three logical CPUs for each GPU, and one for each of its queue's processes.
@@ -28,10 +28,10 @@ class _QuietNode(Node):
 class EmbeddedRay:
     """Build it straight after importing VeRL, before this process has started any thread."""
 
-    def __init__(self, order: Order, hardware: Hardware, folder: Path) -> None:
+    def __init__(self, spec: RunSpec, hardware: Hardware, folder: Path) -> None:
         self._folder = folder
         self._sockets = _short_name(folder / "sockets")
-        cluster = order.recipe.cluster
+        cluster = spec.recipe.cluster
         gpus = 1
         self._options: dict[str, Any] = {}
         if hardware.device == "cpu":

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.trainer.launch.order import Hardware
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.trainer.launch.run_spec import Hardware
 
 _USUAL_GPUS = 8
 

@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
 
+from magnon_verl.core.episodes.search import require_snapshots
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError, TaskError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.run_hook import DataFile, RunInfo
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.connect import ROUTER_VARIABLE, connect
-from magnon_verl.core.scoring.episodes.search import require_snapshots
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.scoring.runs import RunDirectory
 from magnon_verl.core.scoring.scorer import Scorer
-from magnon_verl.core.trainer.algorithms.material import stage_material
 from magnon_verl.core.trainer.launch.base_model import find_model
 from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, needs_hub
+from magnon_verl.core.trainer.rollout.training_data import stage_training_data
 
 _STACK = {"verl", "torch", "transformers", "ray", "vllm", "transferqueue"}
 _TRIED_TASKS = 3
@@ -76,7 +76,7 @@ def prepare(
     if resumed:
         _refuse_changes(resumed, run, accept_new_versions)
     if tasks:
-        stage_material(recipe, tasks.splits, directory, dry_run=dry_run)
+        stage_training_data(recipe, tasks.splits, directory, dry_run=dry_run)
         for data in run.data:
             with replacing(data.path) as file:
                 file.write(tasks.text(data.split))

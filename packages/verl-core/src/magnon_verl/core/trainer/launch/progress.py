@@ -7,7 +7,7 @@ from typing import Self
 
 from rich.console import Console
 
-from magnon_verl.core.scoring.runs import RunDirectory, StepMetrics, Summary, Validation
+from magnon_verl.core.runs import RunDirectory, StepMetrics, Summary, Validation
 
 _COMPONENT = "reward/component/"
 

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from magnon_verl.core.data.generate import Split, generate
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.readers.hub import is_dataset_id
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
-from magnon_verl.core.scoring.generate import Split, generate
-from magnon_verl.core.scoring.recipes import Recipe
-from magnon_verl.core.scoring.recipes.schema import Source
+from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.recipes.schema import Source
 
 log = logging.getLogger(__name__)
 

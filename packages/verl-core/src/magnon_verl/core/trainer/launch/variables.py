@@ -5,7 +5,7 @@ import os
 import secrets
 from contextlib import suppress
 
-from magnon_verl.core.trainer.launch.order import Hardware, Order
+from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 
 # What VeRL's own launcher gives its workers.
 VERL_VARIABLES = {
@@ -18,7 +18,7 @@ VERL_VARIABLES = {
 _PASSED_ON = ("MAGNON_VERL_", "WANDB_")
 
 
-def worker_variables(order: Order, hardware: Hardware) -> dict[str, str]:
+def worker_variables(spec: RunSpec, hardware: Hardware) -> dict[str, str]:
     """For every process of a run, here or on a cluster. The user's own values win."""
     defaults = VERL_VARIABLES | {
         # At INFO, VeRL 0.9.1 crashes in a logging call when the rollout has its own GPUs.
@@ -27,12 +27,12 @@ def worker_variables(order: Order, hardware: Hardware) -> dict[str, str]:
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "VLLM_NO_USAGE_STATS": "1",
     }
-    if order.wandb:
+    if spec.wandb:
         defaults |= {
-            "WANDB_DIR": str(order.run.directory),
+            "WANDB_DIR": str(spec.run.directory),
             "WANDB_MODE": "online" if _has_wandb_key() else "offline",
             "WANDB_ERROR_REPORTING": "false",
-            "WANDB_RUN_GROUP": order.run.run_id,
+            "WANDB_RUN_GROUP": spec.run.run_id,
         }
     if hardware.device == "cpu":
         defaults |= {"OMP_NUM_THREADS": "1", "TQ_NUM_THREADS": "1"}

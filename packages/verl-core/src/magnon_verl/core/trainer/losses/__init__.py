@@ -9,7 +9,7 @@ from magnon_verl.core.trainer.losses.compose import (
 )
 from magnon_verl.core.trainer.losses.formulas import dpo_loss, generalized_jsd
 from magnon_verl.core.trainer.losses.forward import sequence_log_probs
-from magnon_verl.core.trainer.prompts import Example
+from magnon_verl.core.trainer.rollout.prompts import Example
 
 __all__ = [
     "Batch",

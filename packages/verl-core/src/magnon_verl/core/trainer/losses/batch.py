@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from magnon_verl.core.trainer.prompts import Example
+from magnon_verl.core.trainer.rollout.prompts import Example
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 from magnon_verl.core.trainer.losses.batch import Hinted, Pair
 from magnon_verl.core.trainer.losses.formulas import dpo_loss, generalized_jsd
 from magnon_verl.core.trainer.losses.forward import Forward, token_log_probs, token_logits
-from magnon_verl.core.trainer.prompts import Example
+from magnon_verl.core.trainer.rollout.prompts import Example
 
 
 def lm_ce(forward: Forward, examples: Sequence[Example]) -> Tensor:

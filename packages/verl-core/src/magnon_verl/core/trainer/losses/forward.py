@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from magnon_verl.core.trainer.losses.batch import check_example
 from magnon_verl.core.trainer.losses.formulas import precise
-from magnon_verl.core.trainer.prompts import Example
+from magnon_verl.core.trainer.rollout.prompts import Example
 
 Forward = Callable[[Sequence[Example]], tuple[Tensor, list[Tensor]]]
 """Gives a table of logits, and for each example the rows that predict its response tokens."""

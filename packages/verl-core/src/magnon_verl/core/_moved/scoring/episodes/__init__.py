@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.episodes`."""
+
+from magnon_verl.core.episodes import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.episodes.credit`."""
+
+from magnon_verl.core.episodes.credit import *

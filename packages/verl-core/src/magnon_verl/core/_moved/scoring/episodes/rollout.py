@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.episodes.rollout`."""
+
+from magnon_verl.core.episodes.rollout import *

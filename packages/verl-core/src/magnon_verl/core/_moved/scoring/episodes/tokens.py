@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.episodes.tokens`."""
+
+from magnon_verl.core.episodes.tokens import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.data.wrong_episodes`."""
+
+from magnon_verl.core.data.wrong_episodes import *

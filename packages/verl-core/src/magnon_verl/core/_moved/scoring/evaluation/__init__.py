@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.evaluation`."""
+
+from magnon_verl.core.evaluation import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.evaluation.evaluate`."""
+
+from magnon_verl.core.evaluation.evaluate import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.data.overlap`."""
+
+from magnon_verl.core.data.overlap import *

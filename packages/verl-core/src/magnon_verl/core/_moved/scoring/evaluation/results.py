@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.evaluation.results`."""
+
+from magnon_verl.core.evaluation.results import *

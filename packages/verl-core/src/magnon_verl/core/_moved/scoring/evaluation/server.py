@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.evaluation.server`."""
+
+from magnon_verl.core.evaluation.server import *

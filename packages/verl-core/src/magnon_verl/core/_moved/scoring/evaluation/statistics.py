@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.evaluation.statistics`."""
+
+from magnon_verl.core.evaluation.statistics import *

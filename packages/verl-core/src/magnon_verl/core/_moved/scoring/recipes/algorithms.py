@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.recipes.algorithms`."""
+
+from magnon_verl.core.recipes.algorithms import *

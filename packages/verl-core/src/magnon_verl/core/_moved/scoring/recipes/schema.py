@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.recipes.schema`."""
+
+from magnon_verl.core.recipes.schema import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.report.charts`."""
+
+from magnon_verl.core.report.charts import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.report.diagnoses`."""
+
+from magnon_verl.core.report.diagnoses import *

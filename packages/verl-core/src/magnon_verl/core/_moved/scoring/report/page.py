@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.report.page`."""
+
+from magnon_verl.core.report.page import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.report.panels`."""
+
+from magnon_verl.core.report.panels import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.runs.records`."""
+
+from magnon_verl.core.runs.records import *

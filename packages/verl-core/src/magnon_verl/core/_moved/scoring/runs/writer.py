@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.runs.writer`."""
+
+from magnon_verl.core.runs.writer import *

@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.trainer.launch.algorithm_config`."""
+
+from magnon_verl.core.trainer.launch.algorithm_config import *

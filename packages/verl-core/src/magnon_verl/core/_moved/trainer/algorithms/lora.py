@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.trainer.verl.lora`."""
+
+from magnon_verl.core.trainer.verl.lora import *

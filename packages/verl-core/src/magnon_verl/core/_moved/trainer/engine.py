@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.trainer.verl.engine`."""
+
+from magnon_verl.core.trainer.verl.engine import *

@@ -1,0 +1,4 @@
+"""Moved to `magnon_verl.core.trainer.launch.run_spec`."""
+
+from magnon_verl.core.trainer.launch.run_spec import *
+from magnon_verl.core.trainer.launch.run_spec import RunSpec as Order

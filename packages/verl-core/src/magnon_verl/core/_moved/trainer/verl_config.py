@@ -1,0 +1,3 @@
+"""Moved to `magnon_verl.core.trainer.launch.verl_config`."""
+
+from magnon_verl.core.trainer.launch.verl_config import *

@@ -1,0 +1,1 @@
+"""Makes and checks task files: generating, importing, splitting, auditing and overlap."""

@@ -1,0 +1,228 @@
+"""What a recipe can say."""
+
+import difflib
+import math
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from magnon_verl.core.machinery import registry
+from magnon_verl.core.protocol.reward import Settings
+from magnon_verl.core.recipes import algorithms
+
+RECIPE_FORMAT = 1
+
+
+class Source(Settings):
+    """Where tasks come from: a generator, or `path`: a file, a folder or a hub data set."""
+
+    generator: str | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    seed: int = 0
+    train_size: int = Field(default=1000, ge=1)
+    """How many tasks a generator makes. Files are used whole."""
+    test_size: int = Field(default=64, ge=0)
+    """How many tasks a generator makes, or are held out of files that have no test split."""
+    path: str | None = None
+    test_path: str | None = None
+
+    @model_validator(mode="after")
+    def _options_have_a_generator(self) -> Self:
+        if self.options and not self.generator:
+            raise ValueError("`options` have no effect without a `generator` beside them")
+        return self
+
+
+class MixedSource(Source):
+    """One of several sources. `weight` is its share of the prompts, whatever its size."""
+
+    weight: float = Field(default=1, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, given: object) -> object:
+        return {"path": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.generator is None) == (self.path is None):
+            raise ValueError("give either `generator` or `path`")
+        return self
+
+
+class Dataset(Source):
+    """One source of tasks, or a `mix` of several."""
+
+    mix: tuple[MixedSource, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.generator, self.path, self.mix))) != 1:
+            raise ValueError("give exactly one of `generator`, `path` and `mix`")
+        return self
+
+
+class Training(Settings):
+    """The optimisation. A step samples `rollout_n` answers to each of its prompts, then updates."""
+
+    max_steps: int = Field(default=100, ge=1)
+    prompts_per_step: int = Field(default=32, ge=1)
+    rollout_n: int = Field(default=8, ge=1)
+    learning_rate: float = Field(default=1e-6, gt=0)
+    kl_coeff: float = Field(default=0, ge=0)
+    """Above 0, turns on VeRL's KL loss against the starting model."""
+    temperature: float = Field(default=1, gt=0)
+    max_prompt_tokens: int = Field(default=1024, ge=1)
+    max_response_tokens: int = Field(default=1024, ge=1)
+    truncated: Literal["fail", "mask", "penalty"] = "fail"
+    """An answer that runs out of tokens scores 0, is left out of its group, or is scored as it
+    stands less `length_penalty`."""
+    length_penalty: float = Field(default=0.5, ge=0)
+    micro_batch_tokens: int = Field(default=8192, ge=1)
+    """Tokens in one forward pass on one device. It bounds memory and does not change results."""
+    freeze_embeddings: bool = False
+    validate_every: int = Field(default=50, ge=1)
+    save_every: int = Field(default=50, ge=1)
+    keep_checkpoints: int = Field(default=2, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+
+class WarmStart(Settings):
+    """Supervised steps on the training tasks' solutions, before the first validation."""
+
+    steps: int = Field(default=0, ge=0)
+    batch_size: int = Field(default=16, ge=1)
+    learning_rate: float = Field(default=1e-5, gt=0)
+
+
+class EpisodeOptions(Settings):
+    """How multi-turn tasks are played and credited."""
+
+    allocation: Literal["per_step", "summed", "environment"] = "per_step"
+    """Each reward falls on its own turn, all fall on the last, or the environment decides."""
+    turn_tokens: int | None = Field(default=None, ge=1)
+    """For one turn. `training.max_response_tokens` is for all turns and replies together."""
+    reflect: bool = False
+    """The policy restates each reply, and its words take the reply's place in the context."""
+    search_calls: int = Field(default=0, ge=0)
+    """Turns that tree search may sample on a task. What it finds goes to the SFT term."""
+
+
+class Environment(EpisodeOptions):
+    """The multi-turn environment that runs every task, in place of the rows' own."""
+
+    name: str | None = None
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("name")
+    @classmethod
+    def _in_full(cls, name: str | None) -> str | None:
+        return name and registry.env_name(name)
+
+
+class Cluster(Settings):
+    """The hardware. With `rollout_gpus_per_node`, generation gets GPUs of its own."""
+
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    nodes: int = Field(default=1, ge=1)
+    gpus_per_node: int | None = Field(default=None, ge=1)
+    """For training. By default, all that are visible and not in the rollout pool."""
+    tensor_parallel: int = Field(default=1, ge=1)
+    rollout_nodes: int = Field(default=1, ge=1)
+    rollout_gpus_per_node: int = Field(default=0, ge=0)
+    reward_workers: int | None = Field(default=None, ge=1)
+
+
+class Recipe(Settings):
+    """A whole recipe. `reward_config` keys are `REWARD.KEY`, or names from `reward_aliases`."""
+
+    format_version: int = Field(default=RECIPE_FORMAT, ge=1, le=RECIPE_FORMAT)
+    name: str
+    description: str = ""
+    algorithm: algorithms.Algorithm = "grpo"
+    base_model: str = Field(min_length=1)
+    chat_template: str | None = None
+    """A Jinja template that takes the place of the model's own."""
+    dataset: Dataset
+    training: Training = Training()
+    warm_start: WarmStart = WarmStart()
+    grpo: algorithms.Grpo = algorithms.Grpo()
+    critic: algorithms.Critic = algorithms.Critic()
+    sft: algorithms.Sft = algorithms.Sft()
+    dpo: algorithms.Dpo = algorithms.Dpo()
+    composer: algorithms.Composer = algorithms.Composer()
+    lora: algorithms.Lora = algorithms.Lora()
+    reward_aliases: dict[str, str] = Field(default_factory=dict)
+    reward_config: dict[str, JsonValue] = Field(default_factory=dict)
+    reward_router: str | None = None
+    ray_address: str | None = None
+    env: Environment = Environment()
+    cluster: Cluster = Cluster()
+    verl: dict[str, JsonValue] = Field(default_factory=dict)
+    """VeRL's own settings by their dotted names. They are applied last."""
+
+    @field_validator("reward_router")
+    @classmethod
+    def _is_a_url(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        weights = self.reward_weights
+        if weights and not any(weights.values()):
+            raise ValueError("reward_config: at least one weight must be above zero")
+        teaches = self.sft.weight and self.sft.source != "solutions"
+        if self.env.search_calls and not teaches:
+            raise ValueError(
+                "env.search_calls: searched episodes are supervised data, so set sft.weight above "
+                "0, and sft.source to verified or both"
+            )
+        if self.env.settings and not self.env.name:
+            raise ValueError("env.settings: say which environment they are for, with env.name")
+        algorithms.check_algorithm(self)
+        return self
+
+    @property
+    def reward_weights(self) -> dict[str, float]:
+        """The weights that take the place of each row's. Empty if the rows' own stand."""
+        weights = {}
+        for name, given in self._by_reward().items():
+            if "weight" in given:
+                weight = given["weight"]
+                if isinstance(weight, bool) or not (
+                    isinstance(weight, int | float) and 0 <= weight < math.inf
+                ):
+                    raise ValueError(f"reward_config: the weight of {name} must be 0 or more")
+                weights[name] = float(weight)
+        return weights
+
+    @property
+    def reward_settings(self) -> dict[str, dict[str, JsonValue]]:
+        """Each reward's settings, in the form that a scorer takes."""
+        settings = {
+            name: {key: value for key, value in given.items() if key != "weight"}
+            for name, given in self._by_reward().items()
+        }
+        return {name: given for name, given in settings.items() if given}
+
+    @property
+    def scoring_settings(self) -> dict[str, dict[str, JsonValue]]:
+        """The rewards' settings together with the environment's."""
+        if (name := self.env.name) and self.env.settings:
+            shared = self.reward_settings.get(name, {})  # a reward may have the same name
+            return self.reward_settings | {name: shared | self.env.settings}
+        return self.reward_settings
+
+    def _by_reward(self) -> dict[str, dict[str, JsonValue]]:
+        found: dict[str, dict[str, JsonValue]] = {}
+        for key, value in self.reward_config.items():
+            name, _, setting = self.reward_aliases.get(key, key).rpartition(".")
+            if not name:
+                close = difflib.get_close_matches(key, self.reward_aliases, n=1)
+                hint = f" Did you mean {close[0]}?" if close else ""
+                known = ", ".join([*self.reward_aliases, "REWARD.KEY"])
+                raise ValueError(f"reward_config.{key}: unknown key.{hint} It takes {known}")
+            found.setdefault(name, {})[setting] = value
+        return found

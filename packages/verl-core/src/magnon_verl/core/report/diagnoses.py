@@ -1,0 +1,244 @@
+"""Says in words whether a run is learning, what holds it back, and which setting to change."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from magnon_verl.core.report.digest import FORMAT, Digest, Tally
+
+_FEWEST_STEPS = 6
+_FEWEST_ATTEMPTS = 4
+_CHANNELS = {
+    "lm_ce": "No answer passed, or no task has a solution: see `sft.source`.",
+    "sdpo_jsd": "No answer failed: use harder tasks, or set `composer.alpha_sdpo=0`.",
+    "trace_replay_dpo": "No group had both a pass and a fail: give `dpo.pairs`, or add "
+    "`warm_start.steps`.",
+}
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The training pass rate in the last third of the steps, against the first third."""
+
+    kind: Literal["rising", "flat", "falling", "unknown"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """In `advice`, settings and commands stand between backticks."""
+
+    name: str
+    title: str
+    evidence: str
+    advice: str
+
+
+def trend(digest: Digest) -> Trend:
+    """A change counts if it is two standard errors, where a group is one observation."""
+    steps = [digest.steps[step] for step in sorted(digest.steps)]
+    if not steps and digest.metrics:
+        return Trend("unknown", "This run samples no answers: see the losses and held-out tasks.")
+    if len(steps) < _FEWEST_STEPS:
+        return Trend("unknown", f"A trend needs {_FEWEST_STEPS} steps, and there are {len(steps)}.")
+    third = len(steps) // 3
+    early, late = Tally.of(steps[:third]), Tally.of(steps[-third:])
+    rate, change = Tally.of([early, late]).pass_rate, late.pass_rate - early.pass_rate
+    sizes = [max(part.groups.total() or part.judged, 1) for part in (early, late)]
+    noise = math.sqrt(rate * (1 - rate) * sum(1 / size for size in sizes))
+    before, after = f"{early.pass_rate:.0%}", f"{late.pass_rate:.0%}"
+    figures = f"{before} in the first {third} steps, {after} in the last {third}"
+    if abs(change) <= max(2 * noise, 0.02):
+        return Trend("flat", f"The training pass rate is flat, within noise: {figures}.")
+    kind: Literal["rising", "falling"] = "rising" if change > 0 else "falling"
+    return Trend(kind, f"The training pass rate is {kind}: {figures}.")
+
+
+def diagnose(digest: Digest) -> list[Diagnosis]:
+    """What is wrong, with causes before their effects."""
+    recent = Tally.of(digest.recent.values())
+    found = [diagnosis for check in _CHECKS if (diagnosis := check(digest, recent))]
+    kind = trend(digest).kind
+    if kind == "falling":
+        advice = "Lower `training.learning_rate`, or raise `training.kl_coeff`."
+        evidence = "Updates are making the answers worse."
+        found.append(Diagnosis("falling", "The pass rate is falling", evidence, advice))
+    elif kind == "flat" and not found:
+        evidence = (
+            "The rewards tell answers apart, but the policy has not moved far enough to show it. "
+            f"The learning rate is {digest.setting('training.learning_rate')}."
+        )
+        advice = "Raise `training.learning_rate` or `training.max_steps`."
+        if digest.setting("training.kl_coeff"):
+            advice += " A lower `training.kl_coeff` lets it move further."
+        found.append(Diagnosis("slow", "There is a signal, but no progress", evidence, advice))
+    return found
+
+
+def _verifier_errors(digest: Digest, _: Tally) -> Diagnosis | None:
+    whole = Tally.of(digest.steps.values())
+    errors = whole.reasons("error")
+    if not errors or errors.total() < 0.01 * whole.samples:
+        return None
+    advice = "Run `magnon-verl doctor`. Check `reward_router`, or lower `cluster.reward_workers`."
+    if _commonest(errors) == "broken_task":
+        advice = (
+            "Remove them with `magnon-verl audit TASKS -o CLEAN`, and set `dataset.path=CLEAN`."
+        )
+    evidence = (
+        f"{errors.total()} of {whole.samples} answers could not be judged, mostly because of "
+        f"{_commonest(errors)}. They were left out of their groups."
+    )
+    return Diagnosis("verifier_errors", "The verifier returns errors", evidence, advice)
+
+
+def _skipped_updates(digest: Digest, _: Tally) -> Diagnosis | None:
+    skipped = [value for _, value in digest.curve("training/update_skipped")]
+    if sum(skipped) < max(0.05 * len(skipped), 1):
+        return None
+    return Diagnosis(
+        "skipped_updates",
+        "Updates are being skipped",
+        f"In {sum(skipped):.0f} of {len(skipped)} steps the gradient was not finite.",
+        "Lower `training.learning_rate`, and check any `verl.` settings of precision.",
+    )
+
+
+def _timeouts(digest: Digest, recent: Tally) -> Diagnosis | None:
+    timeouts = recent.reasons("timeout")
+    if not timeouts or timeouts.total() < 0.1 * recent.samples:
+        return None
+    budget = "memory_mb" if _commonest(timeouts) == "memory_limit" else "timeout_s"
+    keys = [
+        _reward_key(digest, f"{name}.{budget}") for name in digest.info.rewards if name != FORMAT
+    ]
+    return Diagnosis(
+        "timeouts",
+        "Answers use up the verifier's budget",
+        f"{_span(digest)}, {timeouts.total() / recent.samples:.0%} of answers scored 0 with "
+        f"{_commonest(timeouts)} or the like.",
+        f"If the answers are sound, raise {' or '.join(keys) or _reward_key(digest, budget)}.",
+    )
+
+
+def _truncated(digest: Digest, recent: Tally) -> Diagnosis | None:
+    if not recent.truncated or recent.truncated < 0.1 * recent.samples:
+        return None
+    return Diagnosis(
+        "truncated",
+        "Answers are cut off",
+        f"{_span(digest)}, {recent.truncated / recent.samples:.0%} of answers ran into the limit "
+        f"of {digest.setting('training.max_response_tokens')} tokens.",
+        "Raise `training.max_response_tokens`. `training.truncated` says how they count meanwhile.",
+    )
+
+
+def _format_only(digest: Digest, recent: Tally) -> Diagnosis | None:
+    if not recent.paid or recent.paid_for_format < 0.9 * recent.paid:
+        return None
+    return Diagnosis(
+        "format_only",
+        "Only the format is being rewarded",
+        f"{_span(digest)}, {recent.paid_for_format / recent.paid:.0%} of the answers that earned "
+        f"anything earned it for their format alone, and {recent.pass_rate:.1%} passed.",
+        f"Lower {_reward_key(digest, f'{FORMAT}.weight')}, and get first passes with "
+        "`warm_start.steps` or easier tasks.",
+    )
+
+
+def _no_variance(digest: Digest, recent: Tally) -> Diagnosis | None:
+    groups = recent.groups
+    flat = groups["all_pass"] + groups["all_fail"]
+    # PPO's critic is a baseline that needs no group.
+    if not flat or flat < 0.6 * groups.total() or digest.setting("algorithm") == "ppo":
+        return None
+    if groups["all_pass"] > groups["all_fail"]:
+        advice = "Most of them pass: choose harder tasks under `dataset`."
+    elif recent.identical_groups > flat / 2:
+        advice = "Most of them repeat one answer: raise `training.temperature`."
+    else:
+        advice = "Most of them fail: raise `training.rollout_n`, or add `warm_start.steps`."
+    if digest.setting("algorithm") == "grpo" and groups["all_fail"] > groups["all_pass"]:
+        advice += " `algorithm=composer` learns from the feedback on such groups."
+    unfiltered = not digest.setting("grpo.filter_groups")
+    if groups["varied"] and unfiltered and digest.setting("algorithm") != "dpo":
+        advice += " `grpo.filter_groups=true` replaces them by groups that differ."
+    evidence = (
+        f"{_span(digest)}, {flat} of {groups.total()} groups gave all their answers the same "
+        f"reward, and so no advantage: {groups['all_fail']} failed and {groups['all_pass']} passed."
+    )
+    return Diagnosis("no_variance", "Most groups have no variance", evidence, advice)
+
+
+def _never_solved(digest: Digest, _: Tally) -> Diagnosis | None:
+    if not (evidence := _tasks_with(digest, 0, "never passed")):
+        return None
+    advice = (
+        "Add `warm_start.steps` or `sft.weight` to teach their solutions, or keep the tasks within "
+        "reach with `magnon-verl eval` and `magnon-verl data filter`, and set `dataset.path`."
+    )
+    return Diagnosis("never_solved", "Many tasks are never solved", evidence, advice)
+
+
+def _always_solved(digest: Digest, _: Tally) -> Diagnosis | None:
+    if not (evidence := _tasks_with(digest, 1, "passed every time")):
+        return None
+    advice = (
+        "Choose harder ones with `dataset.options`, or drop them with `magnon-verl eval` and "
+        "`magnon-verl data filter`, and set `dataset.path`."
+    )
+    return Diagnosis("always_solved", "Many tasks are always solved", evidence, advice)
+
+
+def _idle_channels(digest: Digest, _: Tally) -> Diagnosis | None:
+    idle = {}
+    for name in _CHANNELS:
+        counts = [count for _, count in digest.curve(f"inputs/{name}")]
+        if counts.count(0) > len(counts) / 2:
+            idle[name] = f"{name} had no inputs in {counts.count(0)} of {len(counts)} steps."
+    if not idle:
+        return None
+    evidence, advice = " ".join(idle.values()), " ".join(_CHANNELS[name] for name in idle)
+    return Diagnosis("idle_channel", "A loss has nothing to learn from", evidence, advice)
+
+
+_CHECKS: list[Callable[[Digest, Tally], Diagnosis | None]] = [
+    _verifier_errors,
+    _skipped_updates,
+    _timeouts,
+    _truncated,
+    _format_only,
+    _never_solved,
+    _always_solved,
+    _no_variance,
+    _idle_channels,
+]
+
+
+def _tasks_with(digest: Digest, pass_rate: int, what: str) -> str | None:
+    tried = {task: n for task, n in digest.attempts.most_common() if n >= _FEWEST_ATTEMPTS}
+    such = [task for task, n in tried.items() if digest.passes[task] == pass_rate * n]
+    if not such or len(such) < 0.4 * len(tried):
+        return None
+    return (
+        f"Of the {len(tried)} tasks with {_FEWEST_ATTEMPTS} answers or more, {len(such)} {what}, "
+        f"such as {', '.join(such[:3])}."
+    )
+
+
+def _reward_key(digest: Digest, key: str) -> str:
+    """The recipe's own name for a reward's setting."""
+    aliases = digest.setting("reward_aliases") or {}
+    name = next((alias for alias, meaning in aliases.items() if meaning == key), key)
+    return f"`reward_config.{name}`"
+
+
+def _span(digest: Digest) -> str:
+    first, last = min(digest.recent), max(digest.recent)
+    return f"In step {last}" if first == last else f"In steps {first} to {last}"
+
+
+def _commonest(reasons: Counter[str]) -> str:
+    return reasons.most_common(1)[0][0]

@@ -1,6 +1,0 @@
-"""Recipes: short typed YAML files that say what to train, on which tasks and with what rewards."""
-
-from magnon_verl.core.scoring.recipes.loading import load_recipe, recipe_file
-from magnon_verl.core.scoring.recipes.schema import Recipe
-
-__all__ = ["Recipe", "load_recipe", "recipe_file"]

@@ -1,5 +1,0 @@
-"""The report: one self-contained HTML page that explains a run."""
-
-from magnon_verl.core.scoring.report.page import render_report
-
-__all__ = ["render_report"]

@@ -1,1 +1,0 @@
-"""Puts PPO, SFT, DPO, the composer and LoRA into VeRL's trainer and engine."""

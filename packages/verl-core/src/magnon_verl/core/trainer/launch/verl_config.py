@@ -1,0 +1,188 @@
+"""Builds VeRL's configuration from a recipe. A CPU and a GPU cluster differ only here."""
+
+import difflib
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from omegaconf import DictConfig, OmegaConf, open_dict
+from verl.trainer.ppo.utils import need_critic, need_reference_policy
+from verl.utils.config import omega_conf_to_dataclass, validate_config
+
+from magnon_verl.core.protocol.errors import InputError
+from magnon_verl.core.recipes.schema import EpisodeOptions
+from magnon_verl.core.trainer.launch.algorithm_config import (
+    algorithm_settings,
+    check_engine,
+    without_critic_model,
+)
+from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
+from magnon_verl.core.trainer.rollout.agent_loop import AGENT_LOOP, CPU_ROLLOUT
+from magnon_verl.core.trainer.rollout.settings import GlueSettings
+from magnon_verl.core.trainer.verl.advantages import GRPO
+
+WANDB_PROJECT = "magnon-verl"
+
+_MODEL, _ACTOR = "actor_rollout_ref.model", "actor_rollout_ref.actor"
+_ROLLOUT, _REFERENCE = "actor_rollout_ref.rollout", "actor_rollout_ref.ref"
+_ABSENT = object()
+
+GLUE = {
+    f"{_MODEL}.external_lib": "magnon_verl.core.trainer.glue",
+    f"{_ROLLOUT}.agent.default_agent_loop": AGENT_LOOP,
+    "algorithm.adv_estimator": GRPO,
+    "reward.num_workers": 0,
+}
+"""All that stock VeRL needs in order to use our rewards."""
+
+CPU = {
+    "trainer.device": "cpu",
+    "trainer.n_gpus_per_node": 1,
+    f"{_MODEL}.override_config.attn_implementation": "sdpa",
+    f"{_MODEL}.use_remove_padding": False,
+    f"{_MODEL}.enable_gradient_checkpointing": False,
+    f"{_ACTOR}.strategy": "fsdp2",
+    f"{_ACTOR}.fsdp_config.use_torch_compile": False,
+    f"{_ACTOR}.optim.override_optimizer_config": {"fused": True},
+    f"{_REFERENCE}.fsdp_config.use_torch_compile": False,
+    f"{_ROLLOUT}.name": CPU_ROLLOUT,
+    f"{_ROLLOUT}.tensor_model_parallel_size": 1,
+    f"{_ROLLOUT}.free_cache_engine": False,
+    # The policy itself generates, so its log-probs need not be computed again.
+    "algorithm.rollout_correction.bypass_mode": True,
+    "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
+}
+
+
+def build_config(spec: RunSpec, hardware: Hardware) -> DictConfig:
+    """The whole configuration, accepted by VeRL's own validation."""
+    with initialize_config_module("verl.trainer.config", version_base=None):
+        config = compose("ppo_trainer")
+    device = CPU if hardware.device == "cpu" else _gpu(spec, hardware)
+    with open_dict(config):
+        chosen = _algorithm(spec) | algorithm_settings(spec.recipe)
+        for key, value in (GLUE | _run(spec) | chosen | device).items():
+            OmegaConf.update(config, key, value, force_add=True)
+        _pass_through(config, spec.recipe.verl)
+    try:
+        OmegaConf.resolve(config)
+        with redirect_stdout(sys.stderr):
+            checked = without_critic_model(config)
+            validate_config(checked, need_reference_policy(config), need_critic(config))
+        omega_conf_to_dataclass(config.actor_rollout_ref.rollout)
+    except Exception as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise InputError(f"VeRL refuses this configuration: {cause}") from None
+    GlueSettings.of(config)
+    check_engine(spec.recipe, config)
+    return config
+
+
+def _run(spec: RunSpec) -> dict[str, Any]:
+    recipe, run = spec.recipe, spec.run
+    training = recipe.training
+    glue = GlueSettings(
+        truncated=training.truncated,
+        length_penalty=training.length_penalty,
+        reward_router=recipe.reward_router,
+        reward_workers=recipe.cluster.reward_workers,
+        reward_settings=recipe.scoring_settings,
+        episodes=EpisodeOptions(**recipe.env.model_dump(exclude={"name", "settings"})),
+        run_dir=run.directory,
+        keep_checkpoints=training.keep_checkpoints,
+        freeze_embeddings=training.freeze_embeddings,
+    )
+    return {
+        "magnon": glue.model_dump(mode="json"),
+        f"{_MODEL}.path": str(run.base_model.path),
+        f"{_MODEL}.custom_chat_template": recipe.chat_template,
+        f"{_ACTOR}.checkpoint.save_contents": ["model", "optimizer", "extra", "hf_model"],
+        "data.custom_cls": {
+            "path": "pkg://magnon_verl.core.trainer.rollout.dataset",
+            "name": "TaskDataset",
+        },
+        "data.train_files": str(spec.directory.data_folder / "train.jsonl"),
+        "data.val_files": str(spec.directory.data_folder / "test.jsonl"),
+        "data.dataloader_num_workers": 0,
+        "trainer.project_name": WANDB_PROJECT,
+        "trainer.experiment_name": run.directory.name,
+        "trainer.logger": ["console", "wandb"] if spec.wandb else ["console"],
+        "trainer.default_local_dir": str(spec.directory.checkpoints_folder),
+        "trainer.save_freq": training.save_every,
+        "trainer.test_freq": training.validate_every,
+        "trainer.val_before_train": run.resumed_from is None,
+        "trainer.resume_mode": "resume_path" if run.resumed_from else "disable",
+        "trainer.resume_from_path": str(run.resumed_from.path) if run.resumed_from else None,
+        "trainer.v1.sampler.sync_refill_failed_groups": True,
+        "transfer_queue.enable": True,
+    }
+
+
+def _algorithm(spec: RunSpec) -> dict[str, Any]:
+    training = spec.recipe.training
+    longest = training.max_prompt_tokens + training.max_response_tokens
+    return {
+        "data.train_batch_size": training.prompts_per_step,
+        "data.max_prompt_length": training.max_prompt_tokens,
+        "data.max_response_length": training.max_response_tokens,
+        "data.seed": training.seed,
+        "trainer.total_training_steps": training.max_steps,
+        # VeRL stops at whichever limit comes first, and an epoch has a step at least.
+        "trainer.total_epochs": training.max_steps,
+        f"{_ROLLOUT}.n": training.rollout_n,
+        f"{_ROLLOUT}.temperature": training.temperature,
+        f"{_ROLLOUT}.seed": training.seed,
+        f"{_ROLLOUT}.max_model_len": longest,
+        f"{_ACTOR}.optim.lr": training.learning_rate,
+        f"{_ACTOR}.ppo_mini_batch_size": training.prompts_per_step,
+        f"{_ACTOR}.use_dynamic_bsz": True,
+        # VeRL fills a short batch up with sequences of 128 tokens.
+        f"{_ACTOR}.ppo_max_token_len_per_gpu": max(training.micro_batch_tokens, longest, 128),
+        f"{_ACTOR}.use_kl_loss": training.kl_coeff > 0,
+        f"{_ACTOR}.kl_loss_coef": training.kl_coeff,
+    }
+
+
+def _gpu(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
+    cluster = spec.recipe.cluster
+    settings: dict[str, Any] = {
+        "trainer.nnodes": cluster.nodes,
+        "trainer.n_gpus_per_node": hardware.gpus_per_node,
+        f"{_ACTOR}.strategy": "fsdp2",
+        f"{_ROLLOUT}.name": "vllm",
+        f"{_ROLLOUT}.tensor_model_parallel_size": cluster.tensor_parallel,
+    }
+    if not find_spec("flash_attn"):
+        settings[f"{_MODEL}.override_config.attn_implementation"] = "sdpa"
+        settings[f"{_MODEL}.use_remove_padding"] = False
+    if cluster.rollout_gpus_per_node:
+        settings |= {
+            "trainer.v1.trainer_mode": "separate_async",
+            "trainer.v1.separate_async.parameter_sync_step": 1,
+            "actor_rollout_ref.hybrid_engine": False,
+            f"{_ROLLOUT}.nnodes": cluster.rollout_nodes,
+            f"{_ROLLOUT}.n_gpus_per_node": cluster.rollout_gpus_per_node,
+            f"{_ROLLOUT}.gpu_memory_utilization": 0.8,
+            f"{_ROLLOUT}.checkpoint_engine.backend": "nccl",
+        }
+    return settings
+
+
+def _pass_through(config: DictConfig, given: Mapping[str, Any]) -> None:
+    for marked in given:
+        key = marked.lstrip("+")
+        parent, _, name = key.rpartition(".")
+        section = OmegaConf.select(config, parent, default=_ABSENT, throw_on_missing=False)
+        # An empty section, such as `engine_kwargs.vllm`, is there to be filled.
+        free = parent.endswith("override_config") or section is None or section == {}
+        known = isinstance(section, DictConfig) and name in list(section.keys())
+        if not (known or free or key != marked):
+            names = list(section.keys()) if isinstance(section, DictConfig) else []
+            close = difflib.get_close_matches(name, names, n=1)
+            hint = f" Did you mean verl.{parent}.{close[0]}?".replace("..", ".") if close else ""
+            raise InputError(f"VeRL has no setting {key}.{hint} To add it, write +verl.{key}.")
+    for marked, value in given.items():
+        OmegaConf.update(config, marked.lstrip("+"), value, force_add=True)

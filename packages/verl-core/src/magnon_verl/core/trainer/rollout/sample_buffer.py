@@ -1,0 +1,112 @@
+"""Keeps the samples of a step until it is recorded, and notices when a run cannot go on."""
+
+import math
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from magnon_verl.core.protocol.errors import InfrastructureError, InputError, MagnonError
+from magnon_verl.core.runs import SampleRecord
+
+_PATIENCE_STEPS = 3
+# Enough for a float16 loss scale to settle.
+_MOST_SKIPPED_UPDATES = 10
+
+
+class SampleBuffer:
+    """Agent loops add to it from their thread, and the trainer reads it from its own."""
+
+    def __init__(self, group_size: int, prompts_per_step: int) -> None:
+        self._group_size = group_size
+        self._window = _PATIENCE_STEPS * group_size * prompts_per_step
+        self._recent: deque[SampleRecord] = deque(maxlen=self._window)
+        self._groups: dict[str, dict[int, SampleRecord]] = defaultdict(dict)
+        self._validation: list[SampleRecord] = []
+        self._fault: BaseException | None = None
+        self._skipped = 0
+        self._lock = threading.Lock()
+
+    def add(self, record: SampleRecord, member: int, *, validating: bool) -> None:
+        """Keep one sample, the `member`th of its group."""
+        with self._lock:
+            if validating:
+                self._validation.append(record)
+            else:
+                self._groups[record.group][member] = record
+                self._recent.append(record)
+
+    def add_fault(self, fault: BaseException) -> None:
+        """Note that sampling itself has failed. `check` raises the first fault."""
+        self._fault = self._fault or fault
+
+    def add_update(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        """VeRL skips an update whose gradient is not finite, and would go on doing so for ever."""
+        norms = [metrics.get(f"{model}/grad_norm", 0.0) for model in ("actor", "critic")]
+        self._skipped = 0 if all(map(math.isfinite, norms)) else self._skipped + 1
+        return {"training/update_skipped": float(self._skipped > 0)}
+
+    def take_validation(self) -> list[SampleRecord]:
+        """The answers to held-out tasks since the last call."""
+        with self._lock:
+            taken, self._validation = self._validation, []
+        return sorted(taken, key=lambda record: record.task_id)
+
+    def take_groups(self) -> list[list[SampleRecord]]:
+        """The groups that have become complete since the last call."""
+        with self._lock:
+            done = [key for key, group in self._groups.items() if len(group) >= self._group_size]
+            groups = [self._groups.pop(key) for key in done]
+        ordered = [[group[member] for member in sorted(group)] for group in groups]
+        return sorted(ordered, key=lambda group: group[0].task_id)
+
+    def check(self) -> None:
+        """Raise if sampling has failed, or most of the last steps' samples were of no use."""
+        if self._fault:
+            raise self._fault
+        if self._skipped >= _MOST_SKIPPED_UPDATES:
+            raise MagnonError(
+                f"Training stopped because the gradient was not finite in {self._skipped} steps "
+                "in a row, so that none of them learned anything. Lower the learning rate, and "
+                "check the model's precision and any verl. settings."
+            )
+        with self._lock:
+            recent = list(self._recent)
+        errors = [record for record in recent if record.status == "error"]
+        if len(errors) > self._window / 2:
+            reason = Counter(record.reason for record in errors).most_common(1)[0][0]
+            example = next(record for record in reversed(errors) if record.reason == reason)
+            raise InfrastructureError(
+                f"Training stopped because {len(errors)} of the last {len(recent)} verdicts were "
+                f"errors, mostly {reason}. On the task {example.task_id}: {example.feedback}",
+                reason,
+            )
+        if sum(record.reward is None for record in recent) > 0.95 * self._window:
+            raise InputError(
+                "Training stopped because nearly every answer ran out of tokens and was masked. "
+                "Raise training.max_response_tokens, or set training.truncated=fail."
+            )
+
+
+def reward_metrics(groups: Sequence[Sequence[SampleRecord]]) -> dict[str, float]:
+    """What VeRL does not report about a step: statuses, components and useful groups."""
+    samples = [sample for group in groups for sample in group]
+    if not samples:
+        return {}
+    judged = [sample for sample in samples if sample.status != "error"]
+    parts: dict[str, list[float]] = defaultdict(list)
+    for sample in judged:
+        for name, score in sample.components.items():
+            if score is not None:
+                parts[name].append(score)
+    rewards = [[s.reward for s in group if s.reward is not None] for group in groups]
+    used = [reward for group in rewards for reward in group]
+    return {
+        "reward/samples": len(samples),
+        "reward/errors": len(samples) - len(judged),
+        "reward/pass_rate": fmean([s.status == "pass" for s in judged] or [0]),
+        "reward/mean": fmean(used or [0]),
+        "reward/truncated_rate": fmean(s.finish_reason == "length" for s in samples),
+        "reward/varied_groups": fmean(len(set(group)) > 1 for group in rewards),
+        **{f"reward/component/{name}": fmean(scores) for name, scores in parts.items()},
+    }

@@ -1,0 +1,1 @@
+"""Our subclasses of VeRL's trainer, workers and engines."""
