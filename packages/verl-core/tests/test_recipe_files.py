@@ -159,3 +159,10 @@ def test_an_unclear_verl_mock_is_refused(monkeypatch):
     monkeypatch.setenv("VERL_MOCK", "maybe")
     with pytest.raises(InputError, match="true, false or unset"):
         mock_mode()
+
+
+def test_a_system_prompt_reaches_the_tasks_of_both_splits(recipe, jsonl):
+    given = {"dataset": str(jsonl(rows("t", 80))), "system_prompt": "Be brief."}
+    for split in gather_tasks(recipe(given)).splits.values():
+        assert {row.messages[0].content for row in split} == {"Be brief."}
+        assert {row.messages[1].role for row in split} == {"user"}

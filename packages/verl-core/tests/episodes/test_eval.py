@@ -252,3 +252,17 @@ def test_odd_content_is_an_answer_and_no_error(evaluate, server, jsonl, results,
     server.answer = lambda _: (200, json.dumps({"choices": [{"message": {"content": content}}]}))
     assert evaluate(jsonl([task("a")]), "--retries", 0)[0] == 0
     assert results()[0]["status"] == "pass"
+
+
+def test_a_system_prompt_comes_once_and_before_the_tasks_own(evaluate, server, jsonl):
+    def chat(system):
+        return [{"role": "system", "content": system}, {"role": "user", "content": "Go."}]
+
+    server.answer = lambda body: GOOD
+    rows = [task("bare"), task("own", prompt=chat("Mine.")), task("had", prompt=chat("Be brief."))]
+    assert evaluate(jsonl(rows), "--system-prompt", "Be brief.")[0] == 0
+    sent = sorted(request["messages"][0]["content"] for request in server.requests)
+    assert sent == ["Be brief.", "Be brief.", "Be brief.\n\nMine."]
+    code, _, error = evaluate(jsonl(rows))
+    assert code == 2
+    assert "system_prompt=Be brief." in error

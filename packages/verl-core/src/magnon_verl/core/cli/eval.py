@@ -67,6 +67,9 @@ def evaluate(
     top_p: Annotated[float, typer.Option(min=1e-6, max=1)] = 1.0,
     max_tokens: Annotated[int, typer.Option(min=1, help="For one turn.")] = 1024,
     seed: int = 0,
+    system_prompt: Annotated[
+        str | None, typer.Option(help="A system message. It goes in front of a task's own.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
     env: Annotated[str | None, typer.Option(help="Play every task in this environment.")] = None,
     reflect: Annotated[
@@ -111,6 +114,7 @@ def evaluate(
         raise InputError("--request needs --base-url." if model else "Give --model or --base-url.")
     setup: dict[str, JsonValue] = {**asdict(sampling), "reflect": reflect, "search": search}
     setup |= {"request": extra, "timeout": timeout, "set": parse_assignments(settings or ())}
+    setup["system_prompt"] = system_prompt or None
     with ExitStack() as stack:
         scorer = Scorer(workers=workers, timeout_s=timeout, settings=by_name, cache=not no_cache)
         stack.enter_context(scorer)
@@ -122,7 +126,9 @@ def evaluate(
         for where, row in rows:
             list(checked([(where, row)], scorer if row.env else backend))
         episodes = stack.enter_context(Episodes(scorer))
-        evaluator = Evaluator(policy, sampling, backend, episodes, concurrency, reflect, search)
+        evaluator = Evaluator(
+            policy, sampling, backend, episodes, concurrency, reflect, search, system_prompt
+        )
         summary = asyncio.run(_run(evaluator, [row for _, row in rows], samples, ks, setup, output))
     print(summary.model_dump_json() if as_json else _in_words(summary))
     raise typer.Exit(1 if "error" in summary.statuses else 0)

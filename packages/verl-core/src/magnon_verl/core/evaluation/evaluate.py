@@ -32,6 +32,7 @@ class Evaluator:
     concurrency: int = 16
     reflect: bool = False
     search_calls: int = 0
+    system_prompt: str | None = None
 
     async def run(
         self, wanted: Sequence[tuple[TaskRow, int]], store: Callable[[Result], None]
@@ -69,27 +70,29 @@ class Evaluator:
             async with places:
                 return await self._episode(row, number, seed)
         form = TurnForm.of(row, max_tokens=self.sampling.max_tokens)
+        prompt = row.with_system_prompt(self.system_prompt).messages
         async with places:
-            spoken = await self.policy.open(row.messages, seed).speak(form)
+            spoken = await self.policy.open(prompt, seed).speak(form)
         if spoken is None:
             feedback = "The prompt and --max-tokens do not fit the model's context."
             return _result(row, number, Verdict.error("prompt_too_long", feedback), "")
         turn = spoken[0]
         verdict = await asyncio.wrap_future(self.backend.submit(row.answered(turn.text)))
-        messages = (*row.messages, Message(role="assistant", content=turn.text))
+        messages = (*prompt, Message(role="assistant", content=turn.text))
         return _result(
             row, number, verdict, turn.text, finish_reason=turn.finish_reason, messages=messages
         )
 
     async def _episode(self, row: TaskRow, number: int, seed: int) -> Result:
         open_chat, tokens = partial(self.policy.open, seed=seed), self.sampling.max_tokens
+        shown = row.with_system_prompt(self.system_prompt)
         if calls := self.search_calls:
             rollout = await search(
-                self.episodes, row, open_chat, calls=calls, turn_tokens=tokens, seed=seed
+                self.episodes, shown, open_chat, calls=calls, turn_tokens=tokens, seed=seed
             )
         else:
             rollout = await roll_out(
-                self.episodes, row, open_chat, turn_tokens=tokens, reflect=self.reflect
+                self.episodes, shown, open_chat, turn_tokens=tokens, reflect=self.reflect
             )
         return _result(
             row,

@@ -125,6 +125,18 @@ class TaskRow(BaseModel):
         """The strings after which generation ends."""
         return (self.stop,) if isinstance(self.stop, str) else self.stop or ()
 
+    def with_system_prompt(self, text: str | None) -> Self:
+        """The row with `text` at the start of its system message, unless it is there already."""
+        if not text:
+            return self
+        rest = self.messages
+        if rest and rest[0].role == "system":
+            own, rest = rest[0].content, rest[1:]
+            if own == text or own.startswith(f"{text}\n\n"):
+                return self
+            text = f"{text}\n\n{own}"
+        return self.model_copy(update={"prompt": (Message(role="system", content=text), *rest)})
+
     def answered(self, response: str | tuple[str, ...], id: str | None = None) -> "Sample":
         """This task with a response (prefill and suffix included), ready to be scored."""
         changes: dict[str, Any] = {"response": _encodable(response), "id": id or self.id}

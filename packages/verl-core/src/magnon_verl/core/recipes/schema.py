@@ -143,6 +143,8 @@ class Recipe(Settings):
     base_model: str = Field(min_length=1)
     chat_template: str | None = None
     """A Jinja template that takes the place of the model's own."""
+    system_prompt: str | None = None
+    """A system message for every task. It goes in front of a task's own."""
     dataset: Dataset
     training: Training = Training()
     warm_start: WarmStart = WarmStart()

@@ -173,7 +173,8 @@ def _mixed(parts: list[Splits], weights: Sequence[float]) -> list[Splits]:
 
 
 def _judged(row: TaskRow, recipe: Recipe) -> TaskRow:
-    """The row under the recipe's weights and environment."""
+    """The row under the recipe's system prompt, weights and environment."""
+    row = row.with_system_prompt(recipe.system_prompt)
     weights, env = recipe.reward_weights, recipe.env.name
     if row.env is None and env is None:
         return row.model_copy(update={"reward": weights}) if weights else row

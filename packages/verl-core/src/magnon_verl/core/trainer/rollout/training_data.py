@@ -36,7 +36,10 @@ def stage_training_data(
     if Path(source).expanduser().resolve() == run.path:
         raise InputError("dpo.pairs names this very run. Leave it out to pair the run's answers.")
     held_out = {row.messages for row in splits["test"]}
-    given = read_preferences(source)
+    given = [
+        pair.model_copy(update={"prompt": pair.row.with_system_prompt(recipe.system_prompt).prompt})
+        for pair in read_preferences(source)
+    ]
     pairs = [pair for pair in given if pair.row.messages not in held_out]
     if not pairs:
         raise InputError(f"Every prompt in {source} is that of a held-out task.")
