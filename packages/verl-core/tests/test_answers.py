@@ -35,6 +35,43 @@ def test_the_answer_is_found_as_models_write_it(response):
     assert final_answer(response, ["c"]) == "x = 1"
 
 
+WHOLE = "f:\n  one\n  two\n  three"
+
+
+def chosen(*blocks, end="```"):
+    response = "\n```\nAnd then:\n".join(f"```c\n{block}" for block in blocks)
+    return final_answer(f"{response}\n{end}", ["c"], fits=lambda text: "f:" in text)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "call f",
+        "f:\n  ...",
+        "f:\n  x = ...",
+        "f: \u2026",
+        "f:\n  # ... as above\n  four",
+        "f:\none",
+    ],
+)
+def test_an_example_a_sketch_or_a_quotation_never_replaces_the_answer(other):
+    assert chosen(WHOLE, other) == WHOLE
+    assert chosen(other, WHOLE, other, other) == WHOLE
+    assert chosen(other) == other
+
+
+@pytest.mark.parametrize(
+    "revision", ["f:", "f:\n  one\n  two", "f:\n  four # 1, 2, ...", "f:\n  say: 'so...'\n..."]
+)
+def test_a_revision_replaces_the_answer(revision):
+    revision = revision.replace("f:", "f: # better")
+    assert chosen(WHOLE, revision) == revision
+
+
+def test_a_revision_that_was_cut_off_is_still_the_last_word():
+    assert chosen(WHOLE, "f:\n  one", end="").strip() == "f:\n  one"
+
+
 @given(SOUP, CODE)
 def test_reasoning_never_changes_the_answer_after_it(reasoning, code):
     assert final_answer(f"<think>{reasoning}</think>\n```c\n{code}\n```") == code

@@ -39,6 +39,10 @@ def fence(text, language="verilog"):
         fence(RIGHT) + "Its interface is:\n" + fence("module top(input a, output y);"),
         fence(RIGHT) + "Save it like this:\n" + fence("import cocotb\nx = 1", "python"),
         fence(RIGHT) + "In outline:\n" + fence("module top(...);\n  ...\nendmodule"),
+        fence(RIGHT)
+        + "Its ports:\n"
+        + fence("module top(input a, output y);\n// logic\nendmodule"),
+        fence(RIGHT) + "In short:\n" + fence(DRAFT.replace("  assign", "  // ...\n  assign")),
         fence("localparam N = 1;\nassign y = N;") + "In full:\n" + fence(RIGHT),
         fence(f"parameter N = 1;\n{DRAFT}") + fence(f"parameter N = 2;\n{RIGHT}"),
         fence("typedef logic t;") + fence(RIGHT.replace("input a", "input t a")),

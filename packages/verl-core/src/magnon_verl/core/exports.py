@@ -2,9 +2,12 @@
 
 from magnon_verl.core.machinery.registry import get_env
 from magnon_verl.core.protocol.answers import (
+    CodeBlock,
     answer_text,
+    choose_block,
     code_blocks,
     final_answer,
+    is_sketch,
     strip_reasoning,
 )
 from magnon_verl.core.protocol.data import Draft, Generator, GeneratorOptions, Importer
@@ -28,6 +31,7 @@ __all__ = [
     "Bounds",
     "Budget",
     "BudgetExceeded",
+    "CodeBlock",
     "Draft",
     "EnvSettings",
     "Function",
@@ -55,10 +59,12 @@ __all__ = [
     "WrongEpisode",
     "XMLParser",
     "answer_text",
+    "choose_block",
     "code_blocks",
     "explain",
     "final_answer",
     "get_env",
+    "is_sketch",
     "reward",
     "strip_reasoning",
 ]

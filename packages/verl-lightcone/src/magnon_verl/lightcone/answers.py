@@ -16,6 +16,7 @@ from magnon_verl.lightcone.claims import text_of
 from magnon_verl.lightcone.numbers import ungrouped
 from magnon_verl.lightcone.scenario import (
     CALLS,
+    DONE,
     Action,
     Choice,
     Number,
@@ -27,6 +28,7 @@ _MAX_CHARS = 2**15
 # In `$5 [source: bank]` YAML would start a mapping at the colon.
 _LABEL = re.compile(r"(?<=[^\s:-] [\[(])(?:sources?|see|from): ", re.IGNORECASE)
 _ENTRY = re.compile(r"^( *+(?:- ++)?)([^\s:{\[#][^:\n]*+): ++(\S.*)$", re.MULTILINE)
+_KEY = re.compile(r"(?:^|[{,])([^:{,\n]{1,100}+):", re.MULTILINE)
 _WRAPPERS = ("answer", "answers")
 _CALL = re.compile(r"\s*+(\w*+)(.*)", re.DOTALL)
 
@@ -55,9 +57,10 @@ class Submission:
     calls: tuple[Call, ...]
 
 
-def read_submission(response: str) -> Submission:
-    """The YAML or JSON mapping in a response. Raises `Unreadable`."""
-    text = final_answer(response, ("yaml", "yml", "json"))
+def read_submission(response: str, objectives: Iterable[Objective] = ()) -> Submission:
+    """The YAML or JSON mapping that answers any of the objectives. Raises `Unreadable`."""
+    asked = {CALLS, DONE, *(plain(objective.id) for objective in objectives)}
+    text = final_answer(response, ("yaml", "yml", "json"), partial(_has_any_key, asked))
     if len(text) > _MAX_CHARS:
         raise Unreadable("too_large", f"The answer is over {_MAX_CHARS} characters.")
     try:
@@ -102,6 +105,10 @@ def block(answers: Mapping[str, JsonValue]) -> str:
     """Answers as a model would write them."""
     text = yaml.safe_dump(dict(answers), sort_keys=False, allow_unicode=True, width=1000)
     return f"```yaml\n{text}```"
+
+
+def _has_any_key(keys: set[str], text: str) -> bool:
+    return any(plain(key.replace("(findings)", "")) in keys for key in _KEY.findall(text))
 
 
 def _load(text: str) -> JsonValue:

@@ -54,7 +54,7 @@ class DrillEnv(MultiTurnEnv[DrillTask]):
     def env_response(self, messages: Sequence[Message], **kwargs: Any) -> Reply:
         scenario = self.task.scenario
         try:
-            turn = read_submission(messages[-1].content)
+            turn = read_submission(messages[-1].content, scenario.objectives)
         except Unreadable as error:
             return Reply(str(error))
         if len(turn.calls) > MAX_CALLS:

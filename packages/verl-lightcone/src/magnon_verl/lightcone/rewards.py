@@ -28,7 +28,7 @@ class DrillReward(Reward[DrillTask, DrillTask]):
 
     def score(self, prepared: DrillTask, response: str) -> Verdict:
         try:
-            submission = read_submission(response)
+            submission = read_submission(response, prepared.scenario.objectives)
         except Unreadable as error:
             return Verdict.fail(error.reason, str(error))
         if len(submission.calls) > (most := MAX_CALLS * len(prepared.scenario.requests)):

@@ -1,5 +1,6 @@
 """The workflow language: reading an answer, and checking it against a catalogue."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -7,7 +8,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
-from magnon_verl.core import explain, final_answer
+from magnon_verl.core import answer_text, explain, final_answer
 from magnon_verl.core.files import DocumentError, load_document
 from magnon_verl.moirae.conditions import parse_condition
 from magnon_verl.moirae.contract import Model, StepSpec, Values, ValueType, has_type, may_fit
@@ -19,6 +20,8 @@ _MAX_VALUES = 4096
 # Keys that models add from habit, and that change nothing.
 _STEP_REMARKS = ("name", "description")
 _WORKFLOW_REMARKS = ("version", "inputs")
+_CALL = re.compile(r"""\buses["']?\s*+:""")
+_STEPS = re.compile(r"""(?:^[ \t]*+|["'{])steps["']?\s*+:\s*+[-\[#]""", re.MULTILINE)
 
 Catalogue = Mapping[str, StepSpec]
 ModelT = TypeVar("ModelT", bound=Model)
@@ -117,7 +120,10 @@ class Workflow(Model):
 
 def read_answer(response: str) -> JsonValue:
     """The YAML or JSON value in a response. Raises `Rejected`."""
-    text = final_answer(response, ("yaml", "yml", "json"))
+    # Beside a workflow that has `steps:`, a bare list or call only shows a part of it.
+    headed = _STEPS.search(answer_text(response))
+    fits = _is_workflow if headed else _CALL.search
+    text = final_answer(response, ("yaml", "yml", "json"), fits)
     if not text.strip():
         raise Rejected("no_answer", "Answer in a ```yaml block.")
     try:
@@ -126,6 +132,10 @@ def read_answer(response: str) -> JsonValue:
         )
     except DocumentError as error:
         raise Rejected(error.reason, str(error)) from None
+
+
+def _is_workflow(text: str) -> bool:
+    return bool(_STEPS.search(text) and _CALL.search(text))
 
 
 def validated(kind: type[ModelT], document: JsonValue) -> ModelT:

@@ -18,7 +18,6 @@ from magnon_verl.core import (
     TaskError,
     Verdict,
     WrongAnswer,
-    code_blocks,
     final_answer,
 )
 
@@ -26,7 +25,11 @@ if TYPE_CHECKING:
     from magnon_verl.mouseion.lineage import Comparison, Reference
 
 # Models label PROV-N with any language's name, so the block is known by its content.
-_DOCUMENT = re.compile(r"\bendDocument\b|www\.w3\.org/ns/prov|\"prefix\"\s*+:|\"@context\"")
+_START = re.compile(
+    r"(?:\s*+(?:#|//)[^\n]*+|\s*+/\*.*?\*/)*+\s*+(document\b|[{\[<@]|(?i:prefix|base)\b)", re.S
+)
+_VOCABULARY = re.compile(r"\bendDocument\b|www\.w3\.org/ns/prov|\"prefix\"\s*+:|\"@context\"")
+_QUERY = re.compile(r"^[ \t]*+(?:SELECT|ASK|CONSTRUCT|DESCRIBE)\s", re.MULTILINE)
 
 
 class LineageSettings(Settings):
@@ -66,8 +69,7 @@ class LineageReward(Reward[LineageTask, "Reference"]):
         from magnon_verl.mouseion.edges import edges_of, names_of
         from magnon_verl.mouseion.reading import parse
 
-        documents = [block.text for block in code_blocks(response) if _DOCUMENT.search(block.text)]
-        text = documents[-1] if documents else final_answer(response)
+        text = final_answer(response, fits=_is_document)
         if not text.strip():
             return Verdict.fail("no_answer", "Give a PROV document in a code block.")
         try:
@@ -95,6 +97,14 @@ class LineageReward(Reward[LineageTask, "Reference"]):
         from magnon_verl.mouseion.wrong_answers import mutants
 
         return mutants(prepared, rng)
+
+
+def _is_document(text: str) -> bool:
+    """As opposed to a picture of the graph, a query on it or a program that loads it."""
+    start = _START.match(text)
+    if start is None or _QUERY.search(text):
+        return False
+    return start[1] == "document" or _VOCABULARY.search(text) is not None
 
 
 def _verdict(found: "Comparison", partial_credit: float) -> Verdict:

@@ -7,14 +7,14 @@ from random import Random
 
 from klayout import db
 
-from magnon_verl.core import TaskError, Verdict, WrongAnswer, final_answer
+from magnon_verl.core import TaskError, Verdict, WrongAnswer
 from magnon_verl.volterra.layout.deck import Deck, load_deck, shipped_decks
 from magnon_verl.volterra.layout.rules import Geometry, Violation, find_violations
 from magnon_verl.volterra.layout.task import (
-    LANGUAGES,
     LayoutSyntaxError,
     LayoutTask,
     Rect,
+    layout_in,
     layout_response,
     parse_layout,
 )
@@ -52,7 +52,7 @@ class Routing:
     def judge(self, response: str) -> Verdict:
         """The verdict, with every kind of fault in its feedback."""
         try:
-            shapes = parse_layout(final_answer(response, LANGUAGES))
+            shapes = parse_layout(layout_in(response))
         except LayoutSyntaxError as error:
             return Verdict.fail("syntax_error", str(error))
         if not shapes:
@@ -99,7 +99,7 @@ class Routing:
 
         Other changes, such as moving a wire, often give another right answer.
         """
-        shapes = parse_layout(final_answer(solution, LANGUAGES))
+        shapes = parse_layout(layout_in(solution))
         grid = max(round(self.deck.grid * 1000), 1)
         changes = [
             ([shape for shape in shapes if shape.layer != layer], f"nothing on {layer}")

@@ -6,15 +6,17 @@ from typing import Annotated, Self
 
 from pydantic import Field, RootModel, model_validator
 
-from magnon_verl.core import Task
+from magnon_verl.core import Task, final_answer
 from magnon_verl.volterra.layout.deck import Deck
 
-LANGUAGES = ("layout", "text", "txt", "plaintext")
+_LANGUAGES = ("layout", "text", "txt", "plaintext")
 MAX_SHAPES = 2000
 
 # A millimetre: areas and distances then stay well inside KLayout's integers.
 _REACH = 1_000_000
 _LINE = re.compile(r"(?:rect\s+)?(\w+)" + r"[\s,]+([+-]?[0-9]{1,9})(?:\.0+)?" * 4, re.ASCII)
+# Looser than a line that can be read, since a revision with a slip in it is still the answer.
+_SHAPE = re.compile(r"^[ \t]*+(?:rect )?[A-Za-z]\w*+(?:[ \t,]++[+-]?[0-9][0-9.]*+){3}", re.M)
 
 _Nanometres = Annotated[int, Field(ge=-_REACH, le=_REACH)]
 Corners = tuple[_Nanometres, _Nanometres, _Nanometres, _Nanometres]
@@ -62,6 +64,11 @@ class LayoutTask(Task):
 
 class LayoutSyntaxError(ValueError):
     """A line of a layout cannot be read."""
+
+
+def layout_in(response: str) -> str:
+    """The text of the layout in a response."""
+    return final_answer(response, _LANGUAGES, fits=_SHAPE.search)
 
 
 def parse_layout(text: str) -> list[Rect]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from magnon_verl.core import answer_text, code_blocks
+from magnon_verl.core import CodeBlock, answer_text, choose_block, code_blocks, is_sketch
 from magnon_verl.volterra.verilog.design import Rejected
 
 _NAME = r"[A-Za-z_][\w$]*+"
@@ -26,20 +26,19 @@ _DIRECTIVE_LINE = re.compile(
 _INCLUDE_LINE = re.compile(r"^[ \t]*+`include\b[^\n]*+", re.MULTILINE)
 _DECLARATION = re.compile(rf"\s*+(?:(?:typedef|localparam|parameter|function)\b|import {_NAME}::)")
 _MODULE_ITEM = re.compile(r"\b(?:always\w*|assign|initial)\b|\.\w++\s*+\(|\.\.\.")
+# What a module needs in order to do anything: an assignment, a procedure or an instance.
+_BEHAVIOUR = re.compile(r"=|\(|`|\b(?:always|initial|supply[01]|tri[01])")
 _CONDITIONAL = re.compile(r"`ifn?def\b")
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Piece(CodeBlock):
     """A module, package, interface or primitive or, without a name, the text between two."""
 
     name: str | None
-    text: str
     block: int
     place: int = 0
     """Pieces with the same name, block and place are one version of a definition."""
-    sketch: bool = False
-    """Shown in part, as an explanation shows it."""
     declares: bool = False
     """Without a name: it holds declarations, not only directives."""
 
@@ -57,8 +56,8 @@ def extract(response: str, top: str, given: Collection[str] = ()) -> str:
     ]
     if not any(piece.name == top for piece in pieces):
         pieces = list(_split(answer_text(response), 0, fenced=False)) or pieces
-    named = sorted((piece for piece in pieces if piece.name), key=lambda piece: not piece.sketch)
-    latest = {piece.name: (piece.block, piece.place) for piece in named if piece.name}
+    named = [piece for piece in pieces if piece.name]
+    latest = _latest(named)
     if top not in latest:
         if latest:
             found = ", ".join(f"`{name[:60]}`" for name in list(latest)[:5])
@@ -79,6 +78,25 @@ def extract(response: str, top: str, given: Collection[str] = ()) -> str:
         for piece in pieces
         if piece.block <= last and not (piece.declares and piece.block in others)
     )
+
+
+def _latest(named: list[_Piece]) -> dict[str, tuple[int, int]]:
+    """For each name, the block and the place of the version that counts."""
+    versions: dict[str, list[_Piece]] = {}
+    for piece in named:
+        versions.setdefault(str(piece.name), []).append(piece)
+    chosen = {name: choose_block(found, bool, _is_outline) for name, found in versions.items()}
+    return {name: (piece.block, piece.place) for name, piece in chosen.items() if piece}
+
+
+def _is_outline(definition: str) -> bool:
+    """Whether it is shown in part, as an explanation shows it: with an ellipsis, or ports alone."""
+    code = _blanked(definition)
+    opening = _OPENING.match(code)
+    if not opening or not _CLOSING[opening[1]].search(code):
+        return True
+    hollow = opening[1] == "module" and not _BEHAVIOUR.search(code.partition(";")[2])
+    return hollow or "..." in code or is_sketch(definition)
 
 
 def _used(pieces: list[_Piece], top: str) -> list[_Piece]:
@@ -107,10 +125,8 @@ def _split(text: str, block: int, *, fenced: bool, closed: bool = True) -> Itera
             for later in _OPENING.finditer(code, opening.end(), end):
                 opening = later
         yield from _between(text[position : opening.start()], block, fenced)
-        # A revision that was cut off is still the model's last word.
-        sketch = closed and (not closing or "..." in code[opening.end() : end])
         place = 0 if alternatives else end
-        yield _Piece(opening[2], text[opening.start() : end], block, place, sketch)
+        yield _Piece("", text[opening.start() : end], closed, opening[2], block, place)
         position = end
     yield from _between(text[position:], block, fenced)
 
@@ -120,10 +136,10 @@ def _between(text: str, block: int, fenced: bool) -> Iterator[_Piece]:
     code = _blanked(text)
     bare = _DIRECTIVE_LINE.sub("", re.sub(r"`(?:timescale|default_nettype).*", "", code))
     if fenced and _DECLARATION.match(bare) and not _MODULE_ITEM.search(bare):
-        yield _Piece(None, text, block, declares=True)
+        yield _Piece("", text, True, None, block, declares=True)
     else:
         for line in _DIRECTIVE_LINE.finditer(code):
-            yield _Piece(None, text[line.start() : line.end()], block)
+            yield _Piece("", text[line.start() : line.end()], True, None, block)
 
 
 def _blanked(text: str) -> str:
