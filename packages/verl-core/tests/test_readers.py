@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from magnon_verl.core import InputError, Sample
-from magnon_verl.core.machinery.readers import read_records, read_samples, read_tasks
+from magnon_verl.core.machinery.readers import read_records, read_samples, read_tasks, read_text
 from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
 from magnon_verl.core.machinery.readers.hub import is_dataset_id
 
@@ -64,13 +64,29 @@ def samples_in(tmp_path, content):
     return [sample for _, sample in read_samples(tmp_path / "file")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("form", TEXTS)
 def test_every_way_of_saving_gives_the_same_rows(tmp_path, form, encoding):
-    content = TEXTS[form].encode(encoding)
+    mark = "\ufeff" if "16" in encoding else ""
+    content = (mark + TEXTS[form]).encode(encoding)
     expected = [Sample(**row) for row in ROWS]
     assert samples_in(tmp_path, content) == expected
     assert samples_in(tmp_path, gzip.compress(content)) == expected
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize("text", ['{"id": "é"}\n', "id,reward\né,a\n"])
+@pytest.mark.parametrize("read", [read_text, lambda file: list(read_records(file))])
+def test_any_other_encoding_is_refused_with_the_file_and_the_fix(tmp_path, read, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    with pytest.raises(InputError, match=r"file:\d: not valid UTF-8.*save it as UTF-8"):
+        read(tmp_path / "file")
+
+
+def test_utf_16_that_is_cut_short_names_the_file(tmp_path):
+    (tmp_path / "file").write_bytes("module".encode("utf-16")[:-1])
+    with pytest.raises(InputError, match="file: not valid UTF-8"):
+        read_text(tmp_path / "file")
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -11,7 +11,7 @@ from magnon_verl.metic.certificates import envelope, keys
 from magnon_verl.metic.certificates.statement import Subject
 from magnon_verl.metic.toolchain import assemble
 
-SOURCE = b"// \xc3\xa9\r\nvoid f(unsigned *p, unsigned x) { p[1] = 5 * x; }\r\n"
+SOURCE = b"\xef\xbb\xbf// \xc3\xa9\r\nvoid f(unsigned *p, unsigned x) { p[1] = 5 * x; }\r\n"
 RIGHT = "f: lea (%rsi,%rsi,4), %eax; mov %eax, 4(%rdi); ret"
 WRONG = RIGHT.replace(",4)", ",2)")
 CERTIFY = ("certify", "f.c", "f.s", "-f", "f", "--buffer", "p=2", "-o", "out")
@@ -111,10 +111,10 @@ def test_bad_input_leaves_no_certificate(metic, file, content, status, words):
 
 
 def test_a_reward_keeps_one_certificate_for_each_distinct_pass(metic, prepare):
-    verifier = prepare(SOURCE.decode(), {"certificates": "kept"}, buffers={"p": 2})
+    verifier = prepare(SOURCE.decode("utf-8-sig"), {"certificates": "kept"}, buffers={"p": 2})
     verdicts = [verifier.judge(answer, 10) for answer in (RIGHT, WRONG, RIGHT + " # again")]
     (folder,) = Path("kept").resolve().iterdir()
     assert [v.details.get("certificate") for v in verdicts] == [str(folder), None, str(folder)]
     assert metic("verify", str(folder))[0] == 0
     with pytest.raises(InfrastructureError, match="Cannot keep"):
-        prepare(SOURCE.decode(), {"certificates": "f.c/kept"}, buffers={"p": 2})
+        prepare(SOURCE.decode("utf-8-sig"), {"certificates": "f.c/kept"}, buffers={"p": 2})

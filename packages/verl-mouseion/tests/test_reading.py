@@ -76,7 +76,7 @@ def test_a_record_that_the_library_drops_is_a_violation():
     assert [violation.constraint for violation in validate(parse(text))] == [4]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "ISO-8859-1", "gzip"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gzip"])
 def test_reads_xml_however_it_was_saved(tmp_path, encoding):
     declared = {"utf-8-sig": "utf-8", "gzip": "utf-8"}.get(encoding, encoding)
     text = f'<?xml version="1.0" encoding="{declared}"?>\r\n<!-- made by hand -->\r\n'
@@ -86,6 +86,13 @@ def test_reads_xml_however_it_was_saved(tmp_path, encoding):
     assert [statement.id for statement in read_document(file).instances[None]] == [
         "urn:x:caf\u00e9"
     ]
+
+
+def test_a_legacy_encoding_is_refused_with_the_file_and_the_fix(tmp_path):
+    text = '<?xml version="1.0" encoding="ISO-8859-1"?>\n' + XML.format("<!-- caf\u00e9 -->")
+    (tmp_path / "old.xml").write_bytes(text.encode("latin-1"))
+    with pytest.raises(InputError, match=r"old.xml:\d+: .*save it as UTF-8"):
+        read_document(tmp_path / "old.xml")
 
 
 def test_nothing_is_fetched_or_expanded(tmp_path):

@@ -215,12 +215,13 @@ def test_problems_that_cannot_be_mended_are_named(tmp_path):
     ]
 
 
-def test_comments_in_another_encoding_do_not_lose_the_problem(scorer, tmp_path):
+def test_a_file_in_another_encoding_is_named_and_costs_only_its_problem(tmp_path):
+    inverter(tmp_path / "good")
     folder = inverter(tmp_path / "inv")
     (folder / "verified_x.v").write_bytes(f"// 反相器\r\n{INVERTER}".encode("gbk"))
-    rows, notes = imported(RtllmImporter, folder)
-    assert "not UTF-8" in notes
-    assert passes(scorer, rows["inv"])
+    rows, notes = imported(RtllmImporter, tmp_path)
+    assert list(rows) == ["good"]
+    assert "verified_x.v:1: not valid UTF-8" in notes
 
 
 def test_a_folder_that_is_not_one_benchmark_is_refused(tmp_path):

@@ -3,17 +3,13 @@
 from magnon_verl.core.machinery.folders import cache_folder, remove_tree, scratch
 from magnon_verl.core.machinery.readers import Record, read_records, read_tasks, read_text
 from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
-from magnon_verl.core.machinery.readers.text import MAX_RECORD_CHARS, decode, open_bytes
 from magnon_verl.core.machinery.writing import replacing
 
 __all__ = [
-    "MAX_RECORD_CHARS",
     "DocumentError",
     "Record",
     "cache_folder",
-    "decode",
     "load_document",
-    "open_bytes",
     "read_records",
     "read_tasks",
     "read_text",

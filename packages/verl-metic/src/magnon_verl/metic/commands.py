@@ -1,5 +1,6 @@
 """`magnon-verl metic`."""
 
+import codecs
 import math
 from pathlib import Path
 from typing import Annotated
@@ -113,11 +114,9 @@ def verify(
 
 
 def _task(source: Path, function: str, buffers: list[str], disjoint: bool) -> AsmTask:
-    # The certificate binds the file's very bytes, wherever gcc can read them as they are.
-    raw = _read(source)
-    text = raw.decode(errors="replace")
-    if "\0" in text or text.encode() != raw:
-        text = read_text(source)
+    # The certificate binds a UTF-8 file's very bytes, so its mark and its line ends stay.
+    mark = "\ufeff" if _read(source).startswith(codecs.BOM_UTF8) else ""
+    text = mark + read_text(source, keep_line_ends=True)
     lengths = dict(given.partition("=")[::2] for given in buffers)
     try:
         return AsmTask.model_validate(

@@ -64,13 +64,14 @@ class ProvImporter(Importer[ProvOptions]):
 
 
 def _row(file: Path, id: str, options: ProvOptions, note: Callable[[str], None]) -> TaskRow:
+    from magnon_verl.core.files import read_text
     from magnon_verl.mouseion.constraints import check
     from magnon_verl.mouseion.document import Names
     from magnon_verl.mouseion.edges import KINDS, edges_of, write_answer, write_provn
     from magnon_verl.mouseion.lineage import Reference, TrueGraph
-    from magnon_verl.mouseion.reading import parse, read_source
+    from magnon_verl.mouseion.reading import parse
 
-    text = read_source(file)
+    text = read_text(file)
     try:
         document = parse(text)
         checked = check(document)

@@ -1,11 +1,10 @@
 """Reads PROV in any of its formats. Nothing that a document refers to is ever fetched."""
 
-import codecs
 import re
 from pathlib import Path
 
 from magnon_verl.core import InputError
-from magnon_verl.core.files import MAX_RECORD_CHARS, open_bytes, read_text
+from magnon_verl.core.files import read_text
 from magnon_verl.mouseion.document import Document
 from magnon_verl.mouseion.reading import library
 
@@ -13,9 +12,6 @@ from magnon_verl.mouseion.reading import library
 _XML = re.compile(r"<(?:[?!]|[\w.:-]++\s)")
 _JSON = re.compile(r"\{|\[\s*+[{\]]")
 _TURTLE = re.compile(r"[@<#\[]|_:|(?i:prefix\s++[\w.-]*+:|base\s*+<)")
-_XML_ENCODING = re.compile(
-    rb"""<\?xml\s[^>]*?encoding\s*=\s*["']((?:iso|windows|cp)[\w-]+)""", re.I
-)
 
 
 def parse(text: str) -> Document:
@@ -46,27 +42,9 @@ def parse(text: str) -> Document:
         raise InputError(f"cannot be read as {format}: {cause}") from None
 
 
-def read_source(path: Path) -> str:
-    """A document's text. XML may name a legacy encoding; all else is UTF-8 or UTF-16."""
-    try:
-        return read_text(path)
-    except InputError:
-        if not path.is_file():
-            raise
-        with open_bytes(path) as stream:
-            content = stream.read(MAX_RECORD_CHARS + 1)
-        declared = _XML_ENCODING.match(content[:200])
-        if not declared or len(content) > MAX_RECORD_CHARS:
-            raise
-    try:
-        return codecs.decode(content, declared[1].decode())
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path}: {error}; save it as UTF-8.") from None
-
-
 def read_document(path: Path) -> Document:
     """Read a file, whatever its extension. `-` is standard input."""
-    text = read_source(path)
+    text = read_text(path)
     try:
         return parse(text)
     except InputError as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from magnon_verl.core import Importer, InputError, Settings, TaskRow
-from magnon_verl.core.files import decode, open_bytes, read_text
+from magnon_verl.core.files import read_text
 from magnon_verl.volterra.testbench.task import FILE_NAME, TestbenchTask
 from magnon_verl.volterra.verilog.design import Rejected
 
@@ -96,7 +96,7 @@ class VerilogEvalImporter(_Benchmark):
         from magnon_verl.volterra.verilog import gate
 
         prompt, golden, testbench = (
-            _read(marker.with_name(f"{self.name(marker)}_{part}"), told)
+            read_text(marker.with_name(f"{self.name(marker)}_{part}"))
             for part in ("prompt.txt", "ref.sv", "test.sv")
         )
         reference = mend.renamed(golden, "RefModule", "TopModule").strip()
@@ -138,10 +138,10 @@ class RtllmImporter(_Benchmark):
         folder = marker.parent
         if not (verified := sorted(folder.glob("verified_*.v"))):
             raise Rejected("no_reference", f"{folder} holds no verified_*.v.")
-        testbench, included = _OWN_REFERENCE.subn("", _read(marker, told))
+        testbench, included = _OWN_REFERENCE.subn("", read_text(marker))
         if included:
             told("removed the testbench's `include of the reference")
-        reference = "\n".join(_read(file, told) for file in verified).strip()
+        reference = "\n".join(read_text(file) for file in verified).strip()
         bench, golden = Source(testbench), Source(reference)
         tested = sorted(set(bench.used()) - set(bench.defined()))
         if len(tested) != 1 or len(bench.roots()) != 1 or not golden.roots():
@@ -152,7 +152,7 @@ class RtllmImporter(_Benchmark):
             told("gave the reference's module the name that the testbench uses")
         design = gate.check(reference, top)
         data = {
-            file.name: _read(file, told)
+            file.name: read_text(file)
             for file in sorted(folder.iterdir())
             if re.match(FILE_NAME, file.name)
             and re.search(rf'"(\./)?{re.escape(file.name)}"', testbench)
@@ -167,18 +167,6 @@ class RtllmImporter(_Benchmark):
             fail_pattern=r"(?im)^\W*(?:test )?(?:failed|error)\b",
             files=data,
         )
-        prompt = mend.mend_prompt(_read(folder / "design_description.txt", told), design, told)
+        prompt = mend.mend_prompt(read_text(folder / "design_description.txt"), design, told)
         prompt = mend.with_parameters(prompt, testbench, design, told)
         return prompt, races.settled(task, design, told)
-
-
-def _read(path: Path, told: Callable[[str], None]) -> str:
-    try:
-        return read_text(path)
-    except InputError:
-        if not path.is_file():
-            raise
-    with open_bytes(path) as stream:
-        text = "\n".join(decode(stream).read().splitlines())
-    told("replaced bytes that are not UTF-8, as in comments saved in another encoding")
-    return text.encode(errors="replace").decode() + "\n"

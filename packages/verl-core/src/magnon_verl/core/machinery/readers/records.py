@@ -14,7 +14,7 @@ from magnon_verl.core.machinery.readers.csv_rows import csv_rows
 from magnon_verl.core.machinery.readers.hub import hub_rows, is_dataset_id
 from magnon_verl.core.machinery.readers.json_rows import json_rows
 from magnon_verl.core.machinery.readers.json_tables import data_frame_rows, wrapped_rows
-from magnon_verl.core.machinery.readers.text import decode, open_bytes
+from magnon_verl.core.machinery.readers.text import decode, open_bytes, require_text
 from magnon_verl.core.protocol.errors import InputError, explain
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -75,6 +75,7 @@ def read_records(source: str | Path) -> Iterator[Record]:
         while (head := text.readline(_HEAD_CHARS)) and not head.strip():
             blank += 1
         head = "\n" * blank + head
+        require_text(head, path, 1)
         if head.lstrip().startswith(("{", "[")):
             yield from _json_records(path, json_rows(path, head, text))
         elif head.strip():
