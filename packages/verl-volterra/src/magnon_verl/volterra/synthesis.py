@@ -17,8 +17,9 @@ _READER = (
 
 def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]:
     """Write a design to `folder`, and return the commands that load it, flat, as module `name`."""
+    text = design.library + design.text
     # Where `always_comb` hides a latch, the reader would make a loop in its place.
-    (folder / f"{name}.sv").write_text(re.sub(r"\balways_comb\b", "always @*", design.text))
+    (folder / f"{name}.sv").write_text(re.sub(r"\balways_comb\b", "always @*", text))
     return [
         f"{_READER} {' '.join(options)} --top {design.top} {name}.sv",
         f"rename {design.top} {name}",

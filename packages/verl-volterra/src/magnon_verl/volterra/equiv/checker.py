@@ -28,7 +28,9 @@ class Checker:
         self.task, self.cpu_s = task, cpu_s
         self._constancy: dict[tuple[str, str], formal.Outcome] = {}
         try:
-            self.reference = gate.check(task.reference, task.top)
+            self.reference = gate.check(
+                task.reference, task.top, library=task.library, parameters=task.parameters
+            )
             self.interface = find_interface(self.reference, task.clocks, task.resets)
             if not self.interface.outputs:
                 raise TaskError(f"The reference `{task.top}` has no output to compare.")
@@ -51,7 +53,7 @@ class Checker:
     def judge(self, response: str) -> Verdict:
         """The verdict. Its `details` say which method decided."""
         try:
-            answer = gate.admit(response, self.task.top)
+            answer = self._admit(response)
             answer.require_ports(self.reference.ports)
             wanted = {port.name for port in self.reference.ports}
             if extra := {port.name for port in answer.ports} - wanted:
@@ -69,7 +71,11 @@ class Checker:
                 return False
             return formal.prove(self.reference, mutant, self.interface, self._proof_s).proved
 
-        return mutate.mutants(gate.admit(solution, self.task.top), rng, equivalent)
+        return mutate.mutants(self._admit(solution), rng, equivalent)
+
+    def _admit(self, response: str) -> Design:
+        task = self.task
+        return gate.admit(response, task.top, library=task.library, parameters=task.parameters)
 
     def _compare(self, answer: Design) -> Verdict:
         if fault := self._fault(answer, self.steps, self.expected):

@@ -141,7 +141,7 @@ class _Uses:
         options = CompilationOptions()
         options.topModules = {design.top}
         options.flags = CompilationFlags.AllowUseBeforeDeclare
-        tree = parse(design.text, sources := pyslang.SourceManager())
+        tree = parse(design.library + design.text, sources := pyslang.SourceManager())
         compilation = Compilation(pyslang.Bag([options]))
         compilation.addSyntaxTree(tree)
         top = compilation.getRoot().topInstances[0]

@@ -25,7 +25,7 @@ def trace(design: Design, interface: Interface, steps: Sequence[int], cpu_s: flo
         wiring=_wiring(design, interface),
         trace=_TRACE,
     )
-    sources = {"harness.sv": harness, "design.sv": design.text}
+    sources = {"harness.sv": harness, "library.sv": design.library, "design.sv": design.text}
     with sandbox.scratch() as folder:
         (folder / "steps.hex").write_text("".join(f"{step:x}\n" for step in steps))
         limits = sandbox.Limits(cpu_s=cpu_s)

@@ -12,6 +12,10 @@ class EquivTask(Task):
 
     top: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
     reference: str
+    library: str = ""
+    """Modules, packages and interfaces that the reference and the answer may use."""
+    parameters: dict[str, int | str] = Field(default_factory=dict)
+    """Values for the parameters of `top` in both designs. A string is an expression or a type."""
     seed: int = 0
     cycles: int = Field(default=1000, ge=16, le=100_000)
     """The length of the stimulus: clock cycles, or input vectors where there is no clock."""

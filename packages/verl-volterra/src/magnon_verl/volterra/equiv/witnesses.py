@@ -22,7 +22,9 @@ def rare_inputs(
 ) -> Iterator[Sequence[int]]:
     """Steps that expose those mutants of the reference that survive the ordinary stimulus."""
     mutants = islice(mutate.mutants(reference, Random(0)), _MUTANTS)
-    designs = (gate.admit(mutant.response, reference.top) for mutant in mutants)
+    designs = (
+        gate.admit(mutant.response, reference.top, library=reference.library) for mutant in mutants
+    )
     for design in islice(filter(survives, designs), _MOST_PROOFS):
         if steps := formal.prove(reference, design, interface, cpu_s).counterexample:
             yield steps

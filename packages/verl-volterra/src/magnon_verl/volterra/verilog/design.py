@@ -43,6 +43,8 @@ class Design:
     ports: tuple[Port, ...]
     modules: tuple[str, ...]
     """The names that `text` defines."""
+    library: str = ""
+    """The task's own Verilog that `text` may use, flattened in the same way."""
 
     def require_ports(self, wanted: tuple[Port, ...]) -> None:
         """Raise `Rejected` unless these ports are there, with their directions and widths."""

@@ -4,6 +4,7 @@ The design is elaborated alone, so any name that would resolve only inside a tes
 """
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 import pyslang
@@ -24,6 +25,7 @@ from magnon_verl.volterra.verilog.design import Design, Direction, Port, Rejecte
 from magnon_verl.volterra.verilog.extract import extract
 from magnon_verl.volterra.verilog.flatten import flatten, parse, printed, quoted, raise_errors
 from magnon_verl.volterra.verilog.lower import lowered
+from magnon_verl.volterra.verilog.parameters import with_defaults
 
 _PRINTING = ("display", "write", "strobe", "monitor")
 _SYSTEM_NAMES = frozenset(
@@ -134,7 +136,9 @@ def check(
     `library` is trusted Verilog that the design may instantiate, `parameters` override those of
     `top`, and `allow` names further system tasks, such as `$readmemh`.
     """
-    text = lowered(flatten(source))
+    text, library = lowered(flatten(source)), _flat_library(library)
+    if parameters:
+        text = with_defaults(text, top, parameters)
     sources = pyslang.SourceManager()
     tree = parse(text, sources)
     # Tokens from macros can join into a comment or a directive once they are written out.
@@ -143,7 +147,7 @@ def check(
     trees = [parse(library, sources), tree] if library else [tree]
     known = {name for each in trees for name in definitions(each)}
     generates = _check_syntax(tree, known, allow)
-    compilation = _elaborate(trees, top, parameters or {}, _AS_LENIENT_AS_SIMULATORS)
+    compilation = _elaborate(trees, top, _AS_LENIENT_AS_SIMULATORS)
     raise_errors(compilation.getAllDiagnostics(), sources)
     instances = compilation.getRoot().topInstances
     if not instances:
@@ -152,12 +156,17 @@ def check(
     if generates:
         # Under other parameters, a simulator takes branches that this elaboration did not.
         flags = _AS_LENIENT_AS_SIMULATORS | CompilationFlags.CheckUninstantiated
-        every_branch = _elaborate(trees, top, parameters or {}, flags)
+        every_branch = _elaborate(trees, top, flags)
         diagnostics = every_branch.getAllDiagnostics()
         raise_errors((each for each in diagnostics if each.code in _UNRESOLVED), sources)
         _check_inputs(every_branch.getRoot().topInstances[0], sources)
         _check_dotted_names(tree, every_branch.getRoot())
-    return Design(top, text, _ports(instances[0]), definitions(tree))
+    return Design(top, text, _ports(instances[0]), definitions(tree), library)
+
+
+@lru_cache(maxsize=16)
+def _flat_library(library: str) -> str:
+    return lowered(flatten(library)) if library.strip() else ""
 
 
 def definitions(tree: Any) -> tuple[str, ...]:
@@ -222,11 +231,10 @@ def _check_dotted_names(tree: Any, root: Any) -> None:
     tree.root.visit(lookup_table={SyntaxKind.ScopedName: on_name})
 
 
-def _elaborate(trees: list[Any], top: str, parameters: Mapping[str, int | str], flags: int) -> Any:
+def _elaborate(trees: list[Any], top: str, flags: int) -> Any:
     options = CompilationOptions()
     options.topModules = {top}
     options.flags = flags
-    options.paramOverrides = [f"{name}={value}" for name, value in parameters.items()]
     compilation = Compilation(pyslang.Bag([options]))
     for tree in trees:
         compilation.addSyntaxTree(tree)

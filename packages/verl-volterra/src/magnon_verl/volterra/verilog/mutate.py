@@ -91,7 +91,7 @@ def mutants(
         head = source[: edit.start].decode()
         text = head + edit.text + source[edit.end :].decode()
         try:
-            check(text, design.top, library=library)
+            check(text, design.top, library=library or design.library)
         except Rejected:
             continue
         if not equivalent(text):
