@@ -1,11 +1,13 @@
 """`magnon-verl data`."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from magnon_verl.core.bridges.nemo_gym import write_nemo_gym_rows
 from magnon_verl.core.data.generate import generate, write_splits
 from magnon_verl.core.evaluation.results import read_results
 from magnon_verl.core.evaluation.selection import Selector
@@ -97,13 +99,24 @@ def filter_tasks(
     _note(f"Wrote {output}: {counts}.")
 
 
+class ExportFormat(StrEnum):
+    """The trainer that reads the file."""
+
+    VERL = "verl"
+    NEMO_GYM = "nemo-gym"
+
+
 @app.command("export")
 def export_tasks(
     tasks: Annotated[list[str], typer.Argument(help="Task files, of any mix of rewards.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The Parquet file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    format: Annotated[
+        ExportFormat, typer.Option(help="The trainer that will read it.")
+    ] = ExportFormat.VERL,
 ) -> None:
-    """Write tasks as Parquet for stock VeRL."""
-    count = write_verl_parquet((found for file in tasks for found in read_tasks(file)), output)
+    """Write tasks as Parquet for stock VeRL, or as JSON Lines for NeMo Gym."""
+    write = write_nemo_gym_rows if format == ExportFormat.NEMO_GYM else write_verl_parquet
+    count = write((found for file in tasks for found in read_tasks(file)), output)
     _note(f"Wrote {count} tasks to {output}.")
 
 

@@ -32,7 +32,7 @@ def write_verl_parquet(rows: Iterable[tuple[str, TaskRow]], path: Path) -> int:
     import pyarrow
     from pyarrow import parquet
 
-    count, remaining, writer = 0, _with_unique_ids(rows), None
+    count, remaining, writer = 0, with_unique_ids(rows), None
     with staging(path) as staged:
         while batch := list(islice(remaining, 1000)):
             if silent := [where for where, row in batch if not row.messages]:
@@ -49,7 +49,7 @@ def write_verl_parquet(rows: Iterable[tuple[str, TaskRow]], path: Path) -> int:
     return count
 
 
-def _with_unique_ids(rows: Iterable[tuple[str, TaskRow]]) -> Iterator[tuple[str, TaskRow]]:
+def with_unique_ids(rows: Iterable[tuple[str, TaskRow]]) -> Iterator[tuple[str, TaskRow]]:
     """Files that are joined may each number their tasks from 1."""
     ids: set[str] = set()
     for where, row in rows:

@@ -1,0 +1,1 @@
+"""Our rewards, called by other trainers. Each module is imported only by those who use it."""
