@@ -29,7 +29,10 @@ class ScoringBackend(ABC):
 
     @abstractmethod
     def submit(self, sample: Sample) -> Future[Verdict]:
-        """Start scoring. The future always gives a verdict; a fault is an `error` verdict."""
+        """Start scoring. The future never raises: a fault is an `error` verdict.
+
+        A caller that no longer wants the verdict may cancel the future.
+        """
 
     @abstractmethod
     def versions(self, names: Iterable[str]) -> dict[str, dict[str, str]]:

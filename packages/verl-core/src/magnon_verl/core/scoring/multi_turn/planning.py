@@ -1,17 +1,60 @@
 """Checks a multi-turn row, and settles how its episodes are played, without running anything."""
 
 import json
-from collections.abc import Mapping
+from dataclasses import replace
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.protocol.errors import TaskError, explain
+from magnon_verl.core.protocol.reward import Bounds
 from magnon_verl.core.protocol.rows import TaskRow
-
-SettingsByName = Mapping[str, Mapping[str, JsonValue]]
+from magnon_verl.core.scoring.plan import (
+    EnvCase,
+    Plan,
+    RewardPlanner,
+    SettingsByName,
+    parse_options,
+)
 
 _BUDGET_KEYS = ("timeout_s", "memory_mb")
+
+
+class EpisodePlanner:
+    """Plans multi-turn rows. `settings` are by the environments' full names."""
+
+    def __init__(self, rewards: RewardPlanner, settings: SettingsByName) -> None:
+        self._rewards = rewards
+        self._settings = settings
+        for name, given in settings.items():
+            parse_options(name, registry.get_env(name), given, rewards.timeout_s)
+
+    def plan(self, row: TaskRow, *, cache: bool) -> Plan:
+        """The row's plan. With `cache`, the rewards that its episodes call use the cache."""
+        assert row.env is not None
+        name = registry.env_name(row.env)
+        timeout_s = self._rewards.timeout_s
+        given = self._settings.get(name, {})
+        settings, budget = parse_options(name, registry.get_env(name), given, timeout_s)
+        judged = judged_row(row)
+        plan = self._rewards.plan(judged) if judged else Plan({}, {}, Bounds())
+        # The rewards' workers run under the environment's, and count towards its memory.
+        nested_mb = sum(part.case.budget.memory_mb for part in plan.components.values())
+        scoring = {
+            "timeout_s": timeout_s,
+            "settings": {reward: dict(own) for reward, own in self._rewards.settings.items()},
+            "cache": cache,
+        }
+        case = EnvCase(
+            env=name,
+            settings_json=settings.model_dump_json(),
+            budget=replace(budget, memory_mb=budget.memory_mb + nested_mb),
+            task_json=json.dumps(row.task),
+            prompt=row.messages,
+            rewards=tuple(plan.weights),
+            scoring_json=json.dumps(scoring),
+        )
+        return replace(plan, episode=case)
 
 
 def split_settings(settings: SettingsByName) -> tuple[SettingsByName, SettingsByName]:

@@ -8,11 +8,10 @@ import re
 import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
-from hashlib import sha256
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import JsonValue
 
@@ -25,10 +24,8 @@ from magnon_verl.core.protocol.errors import InfrastructureError, MagnonError, T
 from magnon_verl.core.protocol.rows import Message, TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring.judge import blame_answer
+from magnon_verl.core.scoring.multi_turn.rewards import EpisodeRewards
 from magnon_verl.core.scoring.multi_turn.state import EnvCase, Episode
-
-if TYPE_CHECKING:
-    from magnon_verl.core.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -245,7 +242,7 @@ def _prepare(case: EnvCase) -> Callable[[], AnyEnv]:
     settings = kind.settings_type.model_validate_json(case.settings_json)
     if reward := kind.reward_for(payload):
         row = TaskRow.model_validate({"id": "episode", "reward": reward, "task": payload})
-        _usable(_scorer(case.scoring_json).check(row).result())
+        _rewards(case.scoring_json).score(row, None)
     score = partial(_score, case.scoring_json)
     setup = Setup(settings, case.budget, kind.prepare(task, settings), payload, score)
     return partial(kind, task, setup)
@@ -255,36 +252,14 @@ def _score(
     scoring_json: str, reward: Weights, task: Mapping[str, JsonValue], text: str, practice: bool
 ) -> Verdict:
     with unmetered():
-        scorer = _scorer(scoring_json)
+        rewards = _rewards(scoring_json)
         row = TaskRow.model_validate({"id": "episode", "reward": reward, "task": task})
         _rewards_used.update(row.weights)
         if practice:
-            row = _reseeded(scorer, row)
-        return _usable(scorer.score(row.answered(text)))
-
-
-def _reseeded(scorer: "Scorer", row: TaskRow) -> TaskRow:
-    """The row with other stimulus, if its rewards sample any. The new seed hides the old."""
-    with suppress(MagnonError):
-        tasks = [part.task for part in scorer.plan(row).components.values()]
-        if seeds := [task.seed for task in tasks if hasattr(task, "seed")]:
-            digest = sha256(json.dumps([seeds, row.task], sort_keys=True).encode()).digest()
-            seed = int.from_bytes(digest) % 2**30
-            while seed in seeds:
-                seed += 1
-            return row.model_copy(update={"task": {**row.task, "seed": seed}})
-    return row
-
-
-def _usable(verdict: Verdict) -> Verdict:
-    if verdict.status == "error":
-        raise InfrastructureError(verdict.feedback, verdict.reason)
-    return verdict
+            row = rewards.reseeded(row)
+        return rewards.score(row, text.encode(errors="replace").decode())
 
 
 @cache
-def _scorer(scoring_json: str) -> "Scorer":
-    """Rewards get a worker of their own, so an answer that hangs one is feedback, not the end."""
-    from magnon_verl.core.scoring.scorer import Scorer
-
-    return Scorer(workers=1, **json.loads(scoring_json))
+def _rewards(scoring_json: str) -> EpisodeRewards:
+    return EpisodeRewards(**json.loads(scoring_json))

@@ -3,34 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from magnon_verl.core.protocol.reward import Budget
 from magnon_verl.core.protocol.rows import Message
 from magnon_verl.core.protocol.verdict import Verdict
+from magnon_verl.core.scoring.plan import EnvCase
 
-
-@dataclass(frozen=True)
-class EnvCase:
-    """An environment, its settings and a task: with the turns, all that a verdict depends on."""
-
-    env: str
-    settings_json: str
-    budget: Budget
-    task_json: str
-    prompt: tuple[Message, ...]
-    rewards: tuple[str, ...]
-    """The rewards that the task names."""
-    scoring_json: str
-    """The arguments of the scorer behind `MultiTurnEnv.judge`."""
-
-    @property
-    def lane(self) -> str:
-        """Cases of one lane share workers, and so a memory budget."""
-        return " ".join(("env", self.env, *self.rewards))
-
-    @property
-    def affinity(self) -> str:
-        """Equal for cases that share their preparation."""
-        return str(hash((self.env, self.task_json)))
+__all__ = ["EnvCase", "Episode"]
 
 
 @dataclass(frozen=True)
