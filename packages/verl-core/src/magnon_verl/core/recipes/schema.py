@@ -131,6 +131,14 @@ class Cluster(Settings):
     rollout_nodes: int = Field(default=1, ge=1)
     rollout_gpus_per_node: int = Field(default=0, ge=0)
     reward_workers: int | None = Field(default=None, ge=1)
+    """Processes that score, on each node. By default, one for each core."""
+    agent_workers: int | None = Field(default=None, ge=0)
+    """Processes that run agent loops, over all nodes. With 0, the trainer's own process does.
+    By default GPUs get enough for the size of a step, and a CPU gets none."""
+    gpu_memory_gib: float | None = Field(default=None, gt=0)
+    """The memory of one GPU, to plan with. By default it is measured; a dry run assumes 80."""
+    cpu_ranks: int = Field(default=1, ge=1)
+    """Above 1, a CPU trains as GPUs do, in so many processes. It is for testing, and slower."""
 
 
 class Recipe(Settings):

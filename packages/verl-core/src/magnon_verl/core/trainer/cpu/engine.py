@@ -1,4 +1,4 @@
-"""The policy's engine on a CPU: one process, float32, and nothing computed twice."""
+"""The engines of a run of one process: float32, and nothing computed twice."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -8,33 +8,14 @@ from verl.workers.engine import EngineRegistry
 
 from magnon_verl.core.trainer.cpu.prefix_tree import response_logits
 from magnon_verl.core.trainer.rollout.prompts import Example
+from magnon_verl.core.trainer.verl.cpu_support import Unsharded
+from magnon_verl.core.trainer.verl.critic import ValueEngine
 from magnon_verl.core.trainer.verl.engine import PolicyEngine, option
 
-_Base: Any = object
 
-
-class Unsharded(_Base):
-    """Goes in front of an FSDP engine. With one process there is nothing to shard or move."""
-
-    def _build_fsdp_module(self, module: Any) -> Any:
-        self._autocast_dtype = torch.float32
-        return module
-
-    def to(
-        self, device: str, model: bool = True, optimizer: bool = True, grad: bool = True
-    ) -> None:
-        pass
-
-    def save_checkpoint(
-        self,
-        local_path: str,
-        hdfs_path: str | None = None,
-        global_step: int = 0,
-        max_ckpt_to_keep: int | None = None,
-    ) -> None:
-        self.checkpoint_manager.save_checkpoint(
-            local_path, hdfs_path, global_step, max_ckpt_to_keep
-        )
+@EngineRegistry.register("value_model", "fsdp2", device="cpu")
+class CpuValueEngine(Unsharded, ValueEngine):
+    """PPO's critic, in one process."""
 
 
 @EngineRegistry.register("language_model", "fsdp2", device="cpu")

@@ -1,6 +1,7 @@
 """The CPU as a VeRL platform, chosen by `VERL_PLATFORM=cpu`."""
 
 import os
+import socket
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any
@@ -35,9 +36,18 @@ _DEVICE = SimpleNamespace(
 )
 
 
+def _store(rank: int, size: int) -> Any:
+    """Where the ranks meet. Left to itself, torch would listen on every interface."""
+    if size == 1:
+        return torch.distributed.HashStore()
+    address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    listener = socket.create_server(address).detach() if rank == 0 else None
+    return torch.distributed.TCPStore(*address, size, rank == 0, master_listen_fd=listener)
+
+
 @PlatformRegistry.register(platform="cpu")
 class CpuPlatform(PlatformBase):
-    """One process trains, with a thread for each core. To Ray, it is one logical GPU."""
+    """To Ray, each process that trains is one logical GPU."""
 
     device_name = "cpu"
     vendor_name = "cpu"
@@ -65,11 +75,11 @@ class CpuPlatform(PlatformBase):
 
     def communication_backend_name(self) -> str:
         # VeRL is about to ask torch for "cpu:gloo,cpu:gloo", which it rejects, unless a group
-        # exists. A group of one needs no store that listens on the network.
+        # exists.
         if os.environ.get("WG_BACKEND") == "ray" and not torch.distributed.is_initialized():
-            torch.distributed.init_process_group(
-                "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
-            )
+            rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+            store = _store(rank, size)
+            torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
         return "gloo"
 
     def visible_devices_envvar(self) -> str:

@@ -25,6 +25,7 @@ class Request:
     top_p: float = 1.0
     stops: tuple[str, ...] = ()
     seed: int | None = None
+    stop_tokens: tuple[int, ...] = ()
 
 
 @dataclass
@@ -33,6 +34,12 @@ class Sampled:
 
     token_ids: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
+
+
+def end_tokens(tokenizer: Any, generation_config: Any) -> set[int]:
+    """The tokens that end any answer of a model."""
+    listed = getattr(generation_config, "eos_token_id", None)
+    return {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
 
 
 @torch.no_grad()
@@ -95,7 +102,7 @@ def _draw(logits: torch.Tensor, request: Request, rng: Random) -> tuple[int, flo
 
 
 def _is_complete(tokens: list[int], request: Request, tokenizer: Any) -> bool:
-    if len(tokens) >= request.max_tokens:
+    if len(tokens) >= request.max_tokens or tokens[-1] in request.stop_tokens:
         return True
     if not request.stops:
         return False

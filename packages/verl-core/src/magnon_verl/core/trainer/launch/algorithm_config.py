@@ -16,6 +16,7 @@ _AS_THE_ACTOR = {
     "critic.ppo_max_token_len_per_gpu": f"{_ACTOR}.ppo_max_token_len_per_gpu",
     "critic.ppo_infer_max_token_len_per_gpu": f"{_ACTOR}.ppo_max_token_len_per_gpu",
     "critic.model.path": f"{_MODEL}.path",
+    "critic.model.external_lib": f"{_MODEL}.external_lib",
     "critic.model.override_config": f"{_MODEL}.override_config",
     "critic.model.use_remove_padding": f"{_MODEL}.use_remove_padding",
     "critic.model.enable_gradient_checkpointing": f"{_MODEL}.enable_gradient_checkpointing",

@@ -6,16 +6,18 @@ import signal
 import sys
 import tempfile
 import time
-import traceback
 from pathlib import Path
-from typing import Any
 
 from magnon_verl.core.machinery.imports import quick_imports
 from magnon_verl.core.machinery.processes import ProcessTree
-from magnon_verl.core.protocol.errors import InputError, MagnonError
+from magnon_verl.core.protocol.errors import InputError
+from magnon_verl.core.trainer.launch.cluster_runner import ClusterRunner
+from magnon_verl.core.trainer.launch.gpus import Gpu, describe_gpu
 from magnon_verl.core.trainer.launch.hardware import choose_hardware
-from magnon_verl.core.trainer.launch.run_spec import Hardware, Outcome, RunSpec
+from magnon_verl.core.trainer.launch.run_spec import Outcome, RunSpec
 from magnon_verl.core.trainer.launch.variables import loopback_variables, worker_variables
+
+_GPU_WAIT_S = 300
 
 
 def main(folder: Path) -> None:
@@ -30,7 +32,7 @@ def main(folder: Path) -> None:
         else:
             outcome = _embedded(spec, folder)
     except Exception as error:
-        outcome = _failure(error)
+        outcome = Outcome.of_failure(error)
     (folder / "outcome.json").write_text(outcome.model_dump_json(), encoding="utf-8")
     # Tearing torch and Ray down takes seconds, and the command ends what is left anyway.
     os._exit(0)
@@ -74,6 +76,8 @@ def _embedded(spec: RunSpec, folder: Path) -> Outcome:
         import torch
 
         hardware = choose_hardware(spec.recipe, [torch.cuda.device_count()])
+        if hardware.device == "gpu":
+            hardware = hardware.model_copy(update={"gpu": describe_gpu()})
         os.environ.update(worker_variables(spec, hardware))
         from magnon_verl.core.trainer.launch.embedded_ray import EmbeddedRay
         from magnon_verl.core.trainer.launch.session import Session
@@ -95,13 +99,15 @@ def _on_cluster(spec: RunSpec, address: str) -> Outcome:
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         hardware = choose_hardware(spec.recipe, [_real_gpus(node) for node in nodes])
-        if not any(node.get("GPU") for node in nodes):
+        if hardware.device == "gpu":
+            hardware = hardware.model_copy(update={"gpu": _cluster_gpu(address)})
+        elif all(node.get("GPU", 0) < hardware.gpus_per_node for node in nodes):
             raise InputError(
-                f"VeRL places its worker on a GPU resource, even to train on a CPU, and {address} "
-                "has none. Start one of its nodes with --num-gpus=1."
+                f"VeRL places its workers on GPU resources, even to train on a CPU, and {address} "
+                f"has too few. Start one of its nodes with --num-gpus={hardware.gpus_per_node}."
             )
         runtime_env = {"env_vars": worker_variables(spec, hardware)}
-        runner = ray.remote(_Runner).options(num_cpus=0, runtime_env=runtime_env).remote()
+        runner = ray.remote(ClusterRunner).options(num_cpus=0, runtime_env=runtime_env).remote()
         text: str = ray.get(runner.run.remote(spec.model_dump_json(), hardware.model_dump_json()))
         return Outcome.model_validate_json(text)
     finally:
@@ -114,40 +120,16 @@ def _real_gpus(resources: dict[str, float]) -> int:
     return int(resources.get("GPU", 0)) if found else 0
 
 
-class _Runner:
-    """The trainer as an actor, which Ray ends when the driver goes away."""
+def _cluster_gpu(address: str) -> Gpu | None:
+    """Ask one of the cluster's GPUs what it is. The node that runs the trainer may have none."""
+    import ray
 
-    def run(self, spec: str, hardware: str) -> str:
-        from magnon_verl.core.trainer.launch import driver
-
-        return driver.run_here(spec, hardware)
-
-
-def run_here(spec_json: str, hardware_json: str) -> str:
-    """Train in this process, which is one of a cluster's, and return the outcome as JSON."""
-    spec = RunSpec.model_validate_json(spec_json)
+    asked = ray.remote(describe_gpu).options(num_cpus=0, num_gpus=1, max_calls=1).remote()
     try:
-        for path in (*(data.path for data in spec.run.data), spec.run.base_model.path):
-            if not path.exists():
-                raise InputError(
-                    f"The cluster cannot see {path}. The run directory and the model must be on "
-                    "storage that its nodes share, under the same paths."
-                )
-        with quick_imports():
-            from magnon_verl.core.trainer.launch.session import Session
-        Session(spec, Hardware.model_validate_json(hardware_json)).train()
-    except Exception as error:
-        return _failure(error).model_dump_json()
-    return Outcome().model_dump_json()
-
-
-def _failure(error: Any) -> Outcome:
-    traceback.print_exception(error)
-    cause = getattr(error, "cause", None) or error  # Ray wraps what a worker raised
-    if isinstance(cause, MagnonError):
-        return Outcome(error=str(cause), bad_input=isinstance(cause, InputError))
-    lines = str(cause).strip().splitlines() or [""]
-    return Outcome(error=f"Training failed with {type(cause).__name__}: {lines[0]}")
+        gpu: Gpu | None = ray.get(asked, timeout=_GPU_WAIT_S)
+    except ray.exceptions.GetTimeoutError:
+        raise InputError(f"No GPU of {address} came free in {_GPU_WAIT_S} s.") from None
+    return gpu
 
 
 if __name__ == "__main__":

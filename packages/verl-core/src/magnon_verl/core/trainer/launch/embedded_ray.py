@@ -2,8 +2,10 @@
 
 import importlib
 import os
+import secrets
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray._private.node import Node
@@ -32,7 +34,7 @@ class EmbeddedRay:
         self._folder = folder
         self._sockets = _short_name(folder / "sockets")
         cluster = spec.recipe.cluster
-        gpus = 1
+        gpus = hardware.gpus_per_node
         self._options: dict[str, Any] = {}
         if hardware.device == "cpu":
             # CUDA cannot be used after a fork, so workers for GPUs start in Ray's usual way.
@@ -46,7 +48,7 @@ class EmbeddedRay:
             # The logical GPU must not be checked against a list of real ones.
             os.environ.pop("CUDA_VISIBLE_DEVICES", None)
         else:
-            gpus = hardware.gpus_per_node + cluster.rollout_gpus_per_node
+            gpus += cluster.rollout_gpus_per_node
         self._options |= {"num_gpus": gpus, "num_cpus": _CPUS_PER_GPU * gpus + _OTHER_CPUS}
 
     def start(self) -> None:
@@ -65,7 +67,11 @@ class EmbeddedRay:
             **self._options,
         )
         self._node = _QuietNode(parameters, head=True, shutdown_at_exit=False, spawn_reaper=False)
-        ray.init(self._node.gcs_address, _node_ip_address=_LOOPBACK, log_to_driver=False)
+        # VeRL names the sockets that carry weights to vLLM by the job's id, in /tmp. Every new Ray
+        # would call its first job 1, and two runs on a machine would delete each other's sockets.
+        job = ray.JobID.from_int(2**16 + secrets.randbelow(2**30))
+        with patch("ray._private.state.next_job_id", return_value=job):
+            ray.init(self._node.gcs_address, _node_ip_address=_LOOPBACK, log_to_driver=False)
 
 
 def _short_name(folder: Path) -> Path:

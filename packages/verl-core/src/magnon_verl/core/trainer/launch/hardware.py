@@ -17,7 +17,10 @@ def choose_hardware(recipe: Recipe, gpus_by_node: Sequence[int] | None) -> Hardw
     found = sorted(filter(None, gpus_by_node or ()), reverse=True)
     no_gpus = gpus_by_node is not None and not found
     if cluster.device == "cpu" or (cluster.device == "auto" and no_gpus and not wants_gpus):
-        return Hardware(device="cpu")
+        _check_samples(recipe, cluster.cpu_ranks, "ranks", "cluster.cpu_ranks")
+        return Hardware(device="cpu", gpus_per_node=cluster.cpu_ranks)
+    if cluster.cpu_ranks > 1:
+        raise InputError("cluster.cpu_ranks is for a CPU. Set cluster.device=cpu as well.")
     if no_gpus:
         raise InputError("The recipe asks for GPUs, and none is visible. Set cluster.device=cpu.")
     per_node = found[: cluster.nodes][-1] if found else _USUAL_GPUS
@@ -43,9 +46,13 @@ def _check_division(recipe: Recipe, training_gpus: int) -> None:
             f"cluster.tensor_parallel is {cluster.tensor_parallel}, which does not divide the "
             f"{generating} GPUs that generate."
         )
+    _check_samples(recipe, training_gpus, "GPUs", "cluster.gpus_per_node")
+
+
+def _check_samples(recipe: Recipe, ranks: int, unit: str, key: str) -> None:
     samples = recipe.training.prompts_per_step * recipe.training.rollout_n
-    if samples % training_gpus:
+    if samples % ranks:
         raise InputError(
-            f"A step's {samples} samples do not divide among {training_gpus} GPUs. Change "
-            "training.prompts_per_step or cluster.gpus_per_node."
+            f"A step's {samples} samples do not divide among {ranks} {unit}. Change "
+            f"training.prompts_per_step or {key}."
         )

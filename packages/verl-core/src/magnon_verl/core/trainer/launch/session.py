@@ -100,6 +100,10 @@ class Session:
             )
         if rows:
             self._check_training_data(rows["train"], encoder, longest)
+            if encoder.opens_reasoning(rows["train"][0]):
+                # Otherwise `format` would fail an answer for closing the tag that it was given.
+                key = "magnon.reward_settings.format.reasoning"
+                OmegaConf.update(self.config, key, "opened_by_prompt", force_add=True)
         if recipe.warm_start.steps and rows and self._spec.run.resumed_from is None:
             self._examples = self._solved(rows["train"], encoder, longest)
 

@@ -1,11 +1,11 @@
 """The environment of the processes that train."""
 
-import netrc
 import os
 import secrets
-from contextlib import suppress
 
+from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
+from magnon_verl.core.trainer.rollout.settings import SHARDED_ENGINES
 
 # What VeRL's own launcher gives its workers.
 VERL_VARIABLES = {
@@ -26,11 +26,16 @@ def worker_variables(spec: RunSpec, hardware: Hardware) -> dict[str, str]:
         "TOKENIZERS_PARALLELISM": "false",
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "VLLM_NO_USAGE_STATS": "1",
+        # By default vLLM's sockets go in TMPDIR, where their paths can pass the 107-byte limit.
+        "VLLM_RPC_BASE_PATH": "/tmp",
     }
     if spec.wandb:
+        key = _wandb_key()
+        if key and spec.recipe.ray_address:
+            defaults["WANDB_API_KEY"] = key  # a cluster's nodes may have another home folder
         defaults |= {
             "WANDB_DIR": str(spec.run.directory),
-            "WANDB_MODE": "online" if _has_wandb_key() else "offline",
+            "WANDB_MODE": "online" if key else "offline",
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_RUN_GROUP": spec.run.run_id,
         }
@@ -42,6 +47,8 @@ def worker_variables(spec: RunSpec, hardware: Hardware) -> dict[str, str]:
         if name in defaults or name.startswith(_PASSED_ON)
     }
     platform = {"VERL_PLATFORM": "cpu"} if hardware.device == "cpu" else {}
+    if platform and hardware.sharded:
+        platform["VERL_ENGINE_VENDOR"] = SHARDED_ENGINES
     return defaults | chosen | platform
 
 
@@ -69,9 +76,15 @@ def loopback_variables() -> dict[str, str]:
     }
 
 
-def _has_wandb_key() -> bool:
-    if os.environ.get("WANDB_API_KEY"):
-        return True
-    with suppress(OSError, netrc.NetrcParseError):
-        return any("wandb" in host for host in netrc.netrc().hosts)
-    return False
+def _wandb_key() -> str | None:
+    """The key in the environment, or the one that `wandb login` has stored."""
+    from wandb import Settings
+    from wandb.errors import AuthenticationError
+    from wandb.sdk.lib.wbauth import read_netrc_auth
+
+    host = os.environ.get("WANDB_BASE_URL") or Settings().base_url
+    try:
+        key: str | None = os.environ.get("WANDB_API_KEY") or read_netrc_auth(host=host)
+    except AuthenticationError as error:
+        raise InputError(f"The key that `wandb login` stored is not valid: {error}") from None
+    return key

@@ -20,8 +20,8 @@ from magnon_verl.core.trainer.launch.algorithm_config import (
     without_critic_model,
 )
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
-from magnon_verl.core.trainer.rollout.agent_loop import AGENT_LOOP, CPU_ROLLOUT
-from magnon_verl.core.trainer.rollout.settings import GlueSettings
+from magnon_verl.core.trainer.rollout.agent_loop import AGENT_LOOP
+from magnon_verl.core.trainer.rollout.settings import CPU_ROLLOUT, SHARDED_ROLLOUT, GlueSettings
 from magnon_verl.core.trainer.verl.advantages import GRPO
 
 WANDB_PROJECT = "magnon-verl"
@@ -55,16 +55,27 @@ CPU = {
     "algorithm.rollout_correction.bypass_mode": True,
     "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
 }
+"""For a run of one process."""
+
+_SHARDED_CPU = {
+    "trainer.device": "cpu",
+    f"{_MODEL}.override_config.attn_implementation": "sdpa",
+    f"{_ACTOR}.fsdp_config.use_torch_compile": False,
+    f"{_REFERENCE}.fsdp_config.use_torch_compile": False,
+    f"{_ROLLOUT}.name": SHARDED_ROLLOUT,
+    f"{_ROLLOUT}.tensor_model_parallel_size": 1,
+    "transfer_queue.backend.SimpleStorage.num_data_storage_units": 2,
+}
+"""All that several CPU ranks do otherwise than GPUs."""
 
 
 def build_config(spec: RunSpec, hardware: Hardware) -> DictConfig:
     """The whole configuration, accepted by VeRL's own validation."""
     with initialize_config_module("verl.trainer.config", version_base=None):
         config = compose("ppo_trainer")
-    device = CPU if hardware.device == "cpu" else _gpu(spec, hardware)
     with open_dict(config):
         chosen = _algorithm(spec) | algorithm_settings(spec.recipe)
-        for key, value in (GLUE | _run(spec) | chosen | device).items():
+        for key, value in (GLUE | _run(spec, hardware) | chosen | _device(spec, hardware)).items():
             OmegaConf.update(config, key, value, force_add=True)
         _pass_through(config, spec.recipe.verl)
     try:
@@ -81,10 +92,14 @@ def build_config(spec: RunSpec, hardware: Hardware) -> DictConfig:
     return config
 
 
-def _run(spec: RunSpec) -> dict[str, Any]:
+def _run(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
     recipe, run = spec.recipe, spec.run
     training = recipe.training
+    agent_workers = recipe.cluster.agent_workers
+    if agent_workers is None and not hardware.sharded:
+        agent_workers = 0
     glue = GlueSettings(
+        agent_workers=agent_workers,
         truncated=training.truncated,
         length_penalty=training.length_penalty,
         reward_router=recipe.reward_router,
@@ -146,18 +161,24 @@ def _algorithm(spec: RunSpec) -> dict[str, Any]:
     }
 
 
-def _gpu(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
+def _device(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
+    if not hardware.sharded:
+        return CPU
     cluster = spec.recipe.cluster
     settings: dict[str, Any] = {
-        "trainer.nnodes": cluster.nodes,
         "trainer.n_gpus_per_node": hardware.gpus_per_node,
         f"{_ACTOR}.strategy": "fsdp2",
+        f"{_MODEL}.use_remove_padding": True,
+    }
+    if hardware.device == "cpu":
+        return settings | _SHARDED_CPU
+    settings |= {
+        "trainer.nnodes": cluster.nodes,
         f"{_ROLLOUT}.name": "vllm",
         f"{_ROLLOUT}.tensor_model_parallel_size": cluster.tensor_parallel,
     }
     if not find_spec("flash_attn"):
         settings[f"{_MODEL}.override_config.attn_implementation"] = "sdpa"
-        settings[f"{_MODEL}.use_remove_padding"] = False
     if cluster.rollout_gpus_per_node:
         settings |= {
             "trainer.v1.trainer_mode": "separate_async",
@@ -167,6 +188,9 @@ def _gpu(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
             f"{_ROLLOUT}.n_gpus_per_node": cluster.rollout_gpus_per_node,
             f"{_ROLLOUT}.gpu_memory_utilization": 0.8,
             f"{_ROLLOUT}.checkpoint_engine.backend": "nccl",
+            # A pool samples from older weights, so each token's loss is weighted by how much
+            # likelier the current ones make it.
+            "algorithm.rollout_correction.rollout_is": "token",
         }
     return settings
 

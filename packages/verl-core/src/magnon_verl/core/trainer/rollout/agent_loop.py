@@ -19,10 +19,10 @@ from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.runs.records import FinishReason, SampleRecord
 from magnon_verl.core.trainer.rollout.context import RolloutContext
 from magnon_verl.core.trainer.rollout.dataset import task_row
-from magnon_verl.core.trainer.rollout.prompts import PromptEncoder, cut_at_stop
+from magnon_verl.core.trainer.rollout.prompts import cut_at_stop
+from magnon_verl.core.trainer.rollout.settings import CPU_ROLLOUT, SHARDED_ROLLOUT
 
 AGENT_LOOP = "magnon_task"
-CPU_ROLLOUT = "transformers"
 
 
 class Dropped(MagnonError):
@@ -83,7 +83,7 @@ class TaskLoop(AgentLoopBase):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.context = RolloutContext.of(self.config)
-        self.encoder = PromptEncoder(self.tokenizer, self.apply_chat_template_kwargs)
+        self.encoder = self.context.encoder(self.tokenizer, self.apply_chat_template_kwargs)
         self.validating = False
         self._request_id = uuid4().hex
         self._sampling: dict[str, Any] = {}
@@ -114,9 +114,11 @@ class TaskLoop(AgentLoopBase):
     ) -> Completion:
         """Continue these tokens with the policy."""
         sampling = self._sampling | {"max_tokens": max_tokens, "logprobs": True}
-        if stops:
-            sampling["stop"] = list(stops)
-        if self.rollout_config.name == CPU_ROLLOUT:
+        if any(stops):
+            sampling["stop"] = [stop for stop in stops if stop]  # vLLM refuses an empty one
+        if self.encoder.end_of_turn:
+            sampling["stop_token_ids"] = self.encoder.end_of_turn
+        if self.rollout_config.name in (CPU_ROLLOUT, SHARDED_ROLLOUT):
             # The same run then samples the same answers, however they fall into batches.
             sampling["seed"] = zlib.crc32(repr((self._identity, self._calls)).encode())
         self._calls += 1
@@ -133,7 +135,8 @@ class TaskLoop(AgentLoopBase):
         if not tokens:
             raise _NoTokens(f"The rollout server returned nothing ({output.stop_reason}).")
         text, stopped = cut_at_stop(self.encoder.decode(tokens), stops)
-        ended = stopped or len(tokens) < max_tokens or tokens[-1] == self.tokenizer.eos_token_id
+        closed = tokens[-1] in (self.tokenizer.eos_token_id, *self.encoder.end_of_turn)
+        ended = stopped or closed or len(tokens) < max_tokens
         return Completion(tokens, output.log_probs, text, "stop" if ended else "length")
 
     async def run(self, sampling_params: dict[str, Any], **fields: Any) -> AgentLoopOutput:
@@ -160,7 +163,7 @@ class TaskLoop(AgentLoopBase):
                 reward=None if reward is None else round(sum(rewards), 12),
                 tokens=sum(trajectory.response_mask),
             )
-            self.context.buffer.add(record, member, validating=self.validating)
+            self.context.outbox.add(record, member, validating=self.validating)
         if reward is None and not self.validating:
             raise Dropped(f"{row.id}: {verdict.reason}: {verdict.feedback}")
         seconds = time.monotonic() - started

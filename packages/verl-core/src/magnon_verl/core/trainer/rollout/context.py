@@ -1,4 +1,4 @@
-"""What all agent loops in one process share: the scoring back end and the sample buffer."""
+"""What all agent loops in one process share: the scoring back end and the outbox."""
 
 import asyncio
 import atexit
@@ -9,7 +9,7 @@ from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring.connect import connect
 from magnon_verl.core.trainer.rollout.episodes import EpisodePlayer
 from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
-from magnon_verl.core.trainer.rollout.sample_buffer import SampleBuffer
+from magnon_verl.core.trainer.rollout.sample_buffer import Outbox
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
 
 
@@ -25,7 +25,8 @@ class RolloutContext:
             workers=self.settings.reward_workers,
             settings=self.settings.reward_settings,
         )
-        self.buffer = SampleBuffer(config.actor_rollout_ref.rollout.n, config.data.train_batch_size)
+        self.outbox = Outbox()
+        self._encoder: PromptEncoder | None = None
         self._rollout_config = config.actor_rollout_ref.rollout
         self._player: EpisodePlayer | None = None
         atexit.register(self.close)
@@ -40,6 +41,12 @@ class RolloutContext:
     async def score(self, sample: Sample) -> Verdict:
         """One sample's verdict."""
         return await asyncio.wrap_future(self.backend.submit(sample))
+
+    def encoder(self, tokenizer: Any, template_options: Any) -> PromptEncoder:
+        """The policy's encoder. It is kept, because it reads the chat template only once."""
+        if self._encoder is None:
+            self._encoder = PromptEncoder(tokenizer, template_options)
+        return self._encoder
 
     def player(self, encoder: PromptEncoder) -> EpisodePlayer:
         """What plays the multi-turn rows."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from magnon_verl.core.episodes.tokens import Template
+from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import Message, TaskRow
 
 
@@ -27,6 +29,18 @@ class PromptEncoder:
     def template(self) -> Template:
         """The same chat template, for chats that grow turn by turn."""
         return Template(self.tokenizer, self._options)
+
+    @cached_property
+    def end_of_turn(self) -> list[int]:
+        """The token with which the template ends an answer, if it has one. It need not be EOS."""
+        try:
+            return self.template().closing()[-1:]
+        except InputError:  # a template for single turns only
+            return []
+
+    def opens_reasoning(self, row: TaskRow) -> bool:
+        """Whether the template ends the row's prompt with `<think>`."""
+        return self.render(row.messages).rstrip().endswith("<think>")
 
     def render(self, messages: Sequence[Message]) -> str:
         """The chat as text, up to where the assistant speaks."""
@@ -52,7 +66,8 @@ class PromptEncoder:
         """A whole response, such as the row's solution, as the model would have to sample it."""
         text = response.removeprefix(row.prefill or "").removesuffix(row.suffix or "")
         text, stopped = cut_at_stop(text, row.stops)
-        tokens = self.encode(text) + ([] if stopped else [self.tokenizer.eos_token_id])
+        ending = self.end_of_turn or [self.tokenizer.eos_token_id]
+        tokens = self.encode(text) + ([] if stopped else ending)
         return Example(self.prompt(row), tokens, [1] * len(tokens))
 
 

@@ -1,9 +1,9 @@
 """Keeps the samples of a step until it is recorded, and notices when a run cannot go on."""
 
 import math
-import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError, MagnonError
@@ -14,8 +14,51 @@ _PATIENCE_STEPS = 3
 _MOST_SKIPPED_UPDATES = 10
 
 
+@dataclass
+class Delivery:
+    """Records on their way from one process's agent loops to the trainer."""
+
+    training: list[tuple[SampleRecord, int]] = field(default_factory=list)
+    """Each with its number within its group."""
+    validation: list[SampleRecord] = field(default_factory=list)
+    fault: MagnonError | None = None
+
+
+class Outbox:
+    """Where agent loops leave their records. Only their own thread uses it."""
+
+    def __init__(self) -> None:
+        self._delivery = Delivery()
+
+    def add(self, record: SampleRecord, member: int, *, validating: bool) -> None:
+        """Keep one sample, the `member`th of its group."""
+        if validating:
+            self._delivery.validation.append(record)
+        else:
+            self._delivery.training.append((record, member))
+
+    def add_fault(self, fault: BaseException) -> None:
+        """Note that sampling itself has failed. Only the first fault is kept."""
+        # As one of our errors, because not every exception survives the way to another process.
+        self._delivery.fault = self._delivery.fault or training_error(fault)
+
+    def take(self) -> Delivery:
+        """All that has been added since the last call."""
+        taken, self._delivery = self._delivery, Delivery()
+        return taken
+
+
+def training_error(error: BaseException) -> MagnonError:
+    """Any exception as the one-line error that ends a run."""
+    cause = getattr(error, "cause", None) or error  # Ray wraps what a worker raised
+    if isinstance(cause, MagnonError):
+        return (InputError if isinstance(cause, InputError) else MagnonError)(str(cause))
+    lines = str(cause).strip().splitlines() or [""]
+    return MagnonError(f"Training failed with {type(cause).__name__}: {lines[0]}")
+
+
 class SampleBuffer:
-    """Agent loops add to it from their thread, and the trainer reads it from its own."""
+    """The trainer's store of samples, which every agent loop worker delivers to."""
 
     def __init__(self, group_size: int, prompts_per_step: int) -> None:
         self._group_size = group_size
@@ -23,22 +66,16 @@ class SampleBuffer:
         self._recent: deque[SampleRecord] = deque(maxlen=self._window)
         self._groups: dict[str, dict[int, SampleRecord]] = defaultdict(dict)
         self._validation: list[SampleRecord] = []
-        self._fault: BaseException | None = None
         self._skipped = 0
-        self._lock = threading.Lock()
 
-    def add(self, record: SampleRecord, member: int, *, validating: bool) -> None:
-        """Keep one sample, the `member`th of its group."""
-        with self._lock:
-            if validating:
-                self._validation.append(record)
-            else:
-                self._groups[record.group][member] = record
-                self._recent.append(record)
-
-    def add_fault(self, fault: BaseException) -> None:
-        """Note that sampling itself has failed. `check` raises the first fault."""
-        self._fault = self._fault or fault
+    def receive(self, delivery: Delivery) -> None:
+        """Keep a worker's records. Raises if sampling has failed there."""
+        if delivery.fault:
+            raise delivery.fault
+        self._validation += delivery.validation
+        for record, member in delivery.training:
+            self._groups[record.group][member] = record
+            self._recent.append(record)
 
     def add_update(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """VeRL skips an update whose gradient is not finite, and would go on doing so for ever."""
@@ -48,30 +85,25 @@ class SampleBuffer:
 
     def take_validation(self) -> list[SampleRecord]:
         """The answers to held-out tasks since the last call."""
-        with self._lock:
-            taken, self._validation = self._validation, []
+        taken, self._validation = self._validation, []
         return sorted(taken, key=lambda record: record.task_id)
 
     def take_groups(self) -> list[list[SampleRecord]]:
         """The groups that have become complete since the last call."""
-        with self._lock:
-            done = [key for key, group in self._groups.items() if len(group) >= self._group_size]
-            groups = [self._groups.pop(key) for key in done]
+        done = [key for key, group in self._groups.items() if len(group) >= self._group_size]
+        groups = [self._groups.pop(key) for key in done]
         ordered = [[group[member] for member in sorted(group)] for group in groups]
         return sorted(ordered, key=lambda group: group[0].task_id)
 
     def check(self) -> None:
-        """Raise if sampling has failed, or most of the last steps' samples were of no use."""
-        if self._fault:
-            raise self._fault
+        """Raise if most of the last steps' samples or updates were of no use."""
         if self._skipped >= _MOST_SKIPPED_UPDATES:
             raise MagnonError(
                 f"Training stopped because the gradient was not finite in {self._skipped} steps "
                 "in a row, so that none of them learned anything. Lower the learning rate, and "
                 "check the model's precision and any verl. settings."
             )
-        with self._lock:
-            recent = list(self._recent)
+        recent = self._recent
         errors = [record for record in recent if record.status == "error"]
         if len(errors) > self._window / 2:
             reason = Counter(record.reason for record in errors).most_common(1)[0][0]

@@ -10,6 +10,11 @@ from magnon_verl.core.machinery.options import parse_options
 from magnon_verl.core.protocol.reward import Settings
 from magnon_verl.core.recipes.schema import EpisodeOptions
 
+CPU_ROLLOUT, SHARDED_ROLLOUT = "transformers", "transformers_server"
+"""VeRL's `rollout.name` on a CPU, for one training process and for several."""
+SHARDED_ENGINES = "sharded"
+"""The `VERL_ENGINE_VENDOR` that chooses the GPUs' engines on a CPU."""
+
 
 class GlueSettings(Settings):
     """What the agent loop and the trainer need to know beyond VeRL's settings."""
@@ -20,6 +25,8 @@ class GlueSettings(Settings):
     reward_workers: int | None = None
     reward_settings: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
     """By the name of a reward or an environment."""
+    agent_workers: int | None = 0
+    """Processes for the agent loops: 0 for the trainer's own, None for as many as a step needs."""
     episodes: EpisodeOptions = EpisodeOptions()
     run_dir: Path | None = None
     keep_checkpoints: int = 2

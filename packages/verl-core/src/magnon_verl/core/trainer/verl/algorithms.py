@@ -1,4 +1,4 @@
-"""Classes that go in front of VeRL's trainer. Its loop, validation and checkpoints stay its own."""
+"""Mixins that give VeRL's trainer a critic, bounded filtering, extra losses or offline steps."""
 
 import json
 from collections.abc import Sequence
@@ -23,8 +23,8 @@ from magnon_verl.core.trainer.losses.planner import Judged, Planner
 from magnon_verl.core.trainer.rollout.dataset import task_row
 from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
 from magnon_verl.core.trainer.rollout.training_data import pairs_file
-from magnon_verl.core.trainer.verl.critic import CriticWorker
 from magnon_verl.core.trainer.verl.warm_start import as_batch
+from magnon_verl.core.trainer.verl.workers import EngineWorker
 
 _Base: Any = object
 _STATE_FILE = "channels.json"
@@ -47,7 +47,7 @@ class WithCritic(_Base):
 
     def _init_resource_pool_mgr(self) -> None:
         super()._init_resource_pool_mgr()
-        self.role_worker_mapping[Role.Critic] = ray.remote(CriticWorker)
+        self.role_worker_mapping[Role.Critic] = ray.remote(EngineWorker)
 
 
 class BoundedFiltering(_Base):

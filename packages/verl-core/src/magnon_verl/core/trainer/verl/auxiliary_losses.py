@@ -23,7 +23,7 @@ _Base: Any = object
 
 
 class AuxiliaryLosses(_Base):
-    """Goes in front of VeRL's FSDP engine. The channels' gradients add to the policy loss's."""
+    """Mixin that makes VeRL's FSDP engine add the channels' gradients to the policy loss's."""
 
     def initialize(self) -> None:
         super().initialize()

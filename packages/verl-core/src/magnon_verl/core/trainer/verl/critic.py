@@ -6,13 +6,6 @@ import torch
 from transformers import AutoModelForTokenClassification
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithValueHead
-from verl.workers.engine_workers import TrainingWorker
-
-from magnon_verl.core.trainer.cpu.engine import Unsharded
-
-
-class CriticWorker(TrainingWorker):
-    """VeRL builds the critic before it loads `external_lib`. This makes Ray import this module."""
 
 
 @EngineRegistry.register("value_model", "fsdp2", device="cuda", vendor="nvidia")
@@ -35,8 +28,3 @@ class ValueEngine(FSDPEngineWithValueHead):
         if self.model_config.enable_gradient_checkpointing:
             module.gradient_checkpointing_enable({"use_reentrant": False})
         return module
-
-
-@EngineRegistry.register("value_model", "fsdp2", device="cpu")
-class CpuValueEngine(Unsharded, ValueEngine):
-    """The same, in one process."""

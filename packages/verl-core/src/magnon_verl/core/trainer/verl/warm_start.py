@@ -14,20 +14,16 @@ from verl.single_controller.ray import RayClassWithInitArgs, RayResourcePool, Ra
 from verl.trainer.config import CheckpointConfig
 from verl.utils import tensordict_utils
 from verl.utils.config import omega_conf_to_dataclass
-from verl.workers.engine_workers import TrainingWorker, TrainingWorkerConfig
+from verl.workers.engine_workers import TrainingWorkerConfig
 from verl.workers.utils.padding import no_padding_2_padding
 
-import magnon_verl.core.trainer.glue  # noqa: F401
 from magnon_verl.core.recipes.schema import WarmStart
 from magnon_verl.core.runs.weights import make_loadable
 from magnon_verl.core.trainer.rollout.prompts import Example
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
+from magnon_verl.core.trainer.verl.workers import EngineWorker
 
 _RELEASE_S = 60
-
-
-class SupervisedWorker(TrainingWorker):
-    """Defined here so that a Ray worker imports this module, and with it our engines."""
 
 
 def likelihood_loss(model_output: Any, data: Any, dp_group: Any = None) -> tuple[Any, Any]:
@@ -66,7 +62,7 @@ def warm_start(config: Any, plan: WarmStart, examples: Sequence[Example], folder
     workers = RayWorkerGroup(
         resource_pool=pool,
         ray_cls_with_init=RayClassWithInitArgs(
-            ray.remote(SupervisedWorker), config=_worker_config(config, plan)
+            ray.remote(EngineWorker), config=_worker_config(config, plan)
         ),
         device_name=config.trainer.device,
     )
@@ -96,7 +92,8 @@ def warm_start(config: Any, plan: WarmStart, examples: Sequence[Example], folder
 
 def _worker_config(config: Any, plan: WarmStart) -> Any:
     actor = omega_conf_to_dataclass(config.actor_rollout_ref.actor)
-    actor.engine.use_dynamic_bsz = True
+    actor.engine.use_dynamic_bsz = actor.use_dynamic_bsz
+    actor.engine.micro_batch_size_per_gpu = actor.ppo_micro_batch_size_per_gpu
     actor.engine.max_token_len_per_gpu = actor.ppo_max_token_len_per_gpu
     optimizer = config.actor_rollout_ref.actor.optim.copy()
     optimizer.lr, optimizer.total_training_steps = plan.learning_rate, plan.steps
