@@ -24,16 +24,20 @@ from magnon_verl.core.cli.scoring_options import (
     Workers,
     reward_settings,
 )
+from magnon_verl.core.cli.search_options import By
+from magnon_verl.core.cli.terminal import table
 from magnon_verl.core.episodes.live import Episodes
 from magnon_verl.core.episodes.search import require_snapshots
 from magnon_verl.core.evaluation.evaluate import Evaluator
 from magnon_verl.core.evaluation.local import LocalPolicy
 from magnon_verl.core.evaluation.policy import Policy, Sampling
-from magnon_verl.core.evaluation.results import Result, ResultFolder, Summary, summarise
+from magnon_verl.core.evaluation.results import Estimate, Result, ResultFolder, Summary, summarise
 from magnon_verl.core.evaluation.server import ServerPolicy
+from magnon_verl.core.evaluation.statistics import usual_ks
+from magnon_verl.core.evaluation.tags import TagRate, group_by_tag, tags_to_list
 from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.protocol.errors import InputError
+from magnon_verl.core.protocol.errors import InputError, MagnonError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.scoring.connect import connect
 from magnon_verl.core.scoring.multi_turn.planning import in_env
@@ -87,6 +91,7 @@ def evaluate(
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Another field of each request.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    by: By = None,
     workers: Workers = None,
     timeout: Timeout = None,
     no_cache: NoCache = False,
@@ -95,7 +100,7 @@ def evaluate(
 ) -> None:
     """Measure pass@k, and save every transcript. Exit status 1 if any verdict is an `error`."""
     samples = samples or max(k or [1])
-    ks = k or [*(2**power for power in range(samples.bit_length())), samples]
+    ks = k or usual_ks(samples)
     if max(ks) > samples:
         raise InputError(f"pass@{max(ks)} needs --samples {max(ks)} or more.")
     if search and reflect:
@@ -125,12 +130,13 @@ def evaluate(
         rows = _rows(tasks, env, limit, bool(search))
         for where, row in rows:
             list(checked([(where, row)], scorer if row.env else backend))
+        tags_to_list(group_by_tag({row.id: row.tags for _, row in rows}), by)
         episodes = stack.enter_context(Episodes(scorer))
         evaluator = Evaluator(
             policy, sampling, backend, episodes, concurrency, reflect, search, system_prompt
         )
         summary = asyncio.run(_run(evaluator, [row for _, row in rows], samples, ks, setup, output))
-    print(summary.model_dump_json() if as_json else _in_words(summary))
+    print(summary.model_dump_json() if as_json else _in_words(summary, by))
     raise typer.Exit(1 if "error" in summary.statuses else 0)
 
 
@@ -161,7 +167,7 @@ async def _run(
 ) -> Summary:
     try:
         setup = {"model": await evaluator.policy.identify(), **setup}
-        with ResultFolder(output or _new_folder(), setup) as folder:
+        with ResultFolder(output or _new_folder(), setup, _versions(evaluator, rows)) as folder:
             done = folder.resume(rows)
             wanted = [(row, n) for row in rows for n in range(samples) if (row.id, n) not in done]
             total, console = len(rows) * samples, Console(stderr=True)
@@ -186,6 +192,14 @@ async def _run(
         await evaluator.policy.close()
 
 
+def _versions(evaluator: Evaluator, rows: Sequence[TaskRow]) -> dict[str, dict[str, str]]:
+    """For `compare`. A reward that cannot give its version will show its fault in the verdicts."""
+    try:
+        return evaluator.backend.versions(sorted({name for row in rows for name in row.weights}))
+    except MagnonError:
+        return {}
+
+
 def _new_folder() -> Path:
     try:
         Path("evals").mkdir(exist_ok=True)
@@ -195,12 +209,8 @@ def _new_folder() -> Path:
     return Path("evals", Path(made).name)
 
 
-def _in_words(summary: Summary) -> str:
-    measure = "search pass" if summary.searched else "pass"
-    lines = {
-        f"{measure}@{k}": f"{found.value:.3f}  (95% interval {found.low:.3f} to {found.high:.3f})"
-        for k, found in summary.pass_at_k.items()
-    }
+def _in_words(summary: Summary, by: list[str] | None) -> str:
+    lines = {label: _estimate(found) for label, found in summary.estimates.items()}
     if summary.mean_score is not None:
         lines["mean score"] = f"{summary.mean_score:.3f}"
     lines |= {f"  {name}": f"{mean:.3f}" for name, mean in summary.components.items()}
@@ -211,8 +221,16 @@ def _in_words(summary: Summary) -> str:
         lines["out of tokens"] = str(summary.truncated)
     if summary.mean_policy_calls > 1:
         lines["turns sampled"] = f"{summary.mean_policy_calls:.1f} for each sample"
-    width = max(map(len, lines))
-    return "\n".join(f"{label:<{width}}  {text}" for label, text in lines.items())
+    parts = [table(list(lines.items()))]
+    for name in tags_to_list(summary.by_tag, by):
+        rates = summary.by_tag[name].items()
+        rows = [(f"  {value}", str(rate.tasks), _estimate(rate)) for value, rate in rates]
+        parts.append(table([(name, "tasks", "pass@1"), *rows]))
+    return "\n\n".join(parts)
+
+
+def _estimate(found: Estimate | TagRate) -> str:
+    return f"{found.value:.3f}  (95% interval {found.low:.3f} to {found.high:.3f})"
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -111,6 +111,6 @@ def _result(
     row: TaskRow, number: int, verdict: Verdict, response: str | tuple[str, ...], **more: object
 ) -> Result:
     names = {"id": f"{row.id}/{number}", "task_id": row.id, "task_digest": digest(row)}
-    return Result.model_validate(
-        {**dict(verdict), **names, "sample": number, "response": response, **more}
-    )
+    fields = {"sample": number, "response": response, "tags": row.tags}
+    benchmark = {"benchmark_passed": verdict.details.get("benchmark_passed")}
+    return Result.model_validate({**dict(verdict), **names, **fields, **benchmark, **more})

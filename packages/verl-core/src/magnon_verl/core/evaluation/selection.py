@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from magnon_verl.core.evaluation.results import Result, digest
+from magnon_verl.core.evaluation.results import Result, is_digest_of
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.scoring.multi_turn.planning import in_env
@@ -50,7 +50,7 @@ class Selector:
             self.counts["not evaluated"] += 1
             return None
         evaluated = in_env(row, env) if env else row
-        if tally.digest != digest(evaluated):
+        if not is_digest_of(tally.digest, evaluated):
             raise InputError(f"The task {row.id!r} is not the one of that id in the results.")
         rate = tally.passes / tally.samples
         if rate == 0 if self._min is None else rate < self._min:

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.protocol.reward import Settings
-from magnon_verl.core.recipes import algorithms
+from magnon_verl.core.recipes import algorithms, steering
 
 RECIPE_FORMAT = 1
 
@@ -155,6 +155,12 @@ class Recipe(Settings):
     """A system message for every task. It goes in front of a task's own."""
     dataset: Dataset
     training: Training = Training()
+    validation: steering.ValidationOptions = steering.ValidationOptions()
+    """Sampled validation, further task sets, the best checkpoint and early stopping."""
+    curriculum: steering.CurriculumOptions = steering.CurriculumOptions()
+    """Drawing training tasks by their recent pass rate."""
+    recheck: steering.RecheckOptions = steering.RecheckOptions()
+    """A stricter judge for a sample of each step's passes."""
     warm_start: WarmStart = WarmStart()
     grpo: algorithms.Grpo = algorithms.Grpo()
     critic: algorithms.Critic = algorithms.Critic()
@@ -192,6 +198,7 @@ class Recipe(Settings):
         if self.env.settings and not self.env.name:
             raise ValueError("env.settings: say which environment they are for, with env.name")
         algorithms.check_algorithm(self)
+        steering.check_steering(self)
         return self
 
     @property

@@ -1,5 +1,5 @@
-"""The report: one self-contained HTML page that explains a run."""
+"""Self-contained HTML pages that explain a run, an evaluation or a comparison."""
 
-from magnon_verl.core.report.page import render_report
+from magnon_verl.core.report.page import render_comparison, render_evaluation, render_report
 
-__all__ = ["render_report"]
+__all__ = ["render_comparison", "render_evaluation", "render_report"]

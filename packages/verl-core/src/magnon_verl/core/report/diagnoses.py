@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from magnon_verl.core.report.digest import FORMAT, Digest, Tally
@@ -41,6 +42,9 @@ def trend(digest: Digest) -> Trend:
     steps = [digest.steps[step] for step in sorted(digest.steps)]
     if not steps and digest.metrics:
         return Trend("unknown", "This run samples no answers: see the losses and held-out tasks.")
+    if digest.setting("curriculum.enabled"):
+        text = "The curriculum keeps the training pass rate near a half: see the held-out tasks."
+        return Trend("unknown", text)
     if len(steps) < _FEWEST_STEPS:
         return Trend("unknown", f"A trend needs {_FEWEST_STEPS} steps, and there are {len(steps)}.")
     third = len(steps) // 3
@@ -75,6 +79,74 @@ def diagnose(digest: Digest) -> list[Diagnosis]:
             advice += " A lower `training.kl_coeff` lets it move further."
         found.append(Diagnosis("slow", "There is a signal, but no progress", evidence, advice))
     return found
+
+
+def _overturned(digest: Digest, _: Tally) -> Diagnosis | None:
+    """A policy finds a weak test late, so the later half of the steps counts by itself too."""
+    for judge in digest.rechecks:
+        steps = sorted(judge.steps)
+        late = [judge.steps[step] for step in steps[len(steps) // 2 :]]
+        overturned, decided = sum(t.overturned for t in late), sum(t.decided for t in late)
+        if max(judge.whole.share or 0, overturned / max(decided, 1)) < 0.01:
+            continue
+        tasks = ", ".join(task for task, _ in judge.whole.tasks.most_common(3))
+        return Diagnosis(
+            "overturned",
+            "A stricter judge fails answers that were paid",
+            f"{judge.whole.in_words} In the later half of the steps it was {overturned} of "
+            f"{decided}. The commonest tasks are {tasks}.",
+            "Read those answers below. If they are wrong, the policy is being taught to be wrong: "
+            "find weak tests with `magnon-verl audit TASKS`, and train with the stricter judge.",
+        )
+    return None
+
+
+def _entropy_collapse(digest: Digest, recent: Tally) -> Diagnosis | None:
+    values = [value for _, value in digest.curve("policy/entropy") or digest.curve("actor/entropy")]
+    # A policy that solves its tasks has reason to be sure.
+    if len(values) < _FEWEST_STEPS or recent.pass_rate >= 0.9:
+        return None
+    part = max(len(values) // 10, 2)
+    early, late = fmean(values[:part]), fmean(values[-part:])
+    if late >= 0.2 * early:
+        return None
+    return Diagnosis(
+        "entropy_collapse",
+        "Entropy has collapsed",
+        f"It fell from {early:.3g} to {late:.3g} nats a token while the pass rate is "
+        f"{recent.pass_rate:.0%}, so the policy has stopped trying other answers.",
+        "Lower `training.learning_rate`, raise `training.temperature` or `training.kl_coeff`, or "
+        "set `verl.actor_rollout_ref.actor.clip_ratio_high=0.28`.",
+    )
+
+
+def _sampler_drift(digest: Digest, _: Tally) -> Diagnosis | None:
+    if (mismatch := _lately(digest, "policy/sampler_kl")) < 0.01:
+        return None
+    advice = (
+        "Check with `magnon-verl doctor --train` that new weights reach the sampler. "
+        "`verl.algorithm.rollout_correction.rollout_is=token` corrects for a mismatch."
+    )
+    if digest.setting("cluster.rollout_gpus_per_node"):
+        advice += " A rollout pool samples with older weights: lower `training.learning_rate`."
+    return Diagnosis(
+        "sampler_drift",
+        "The sampler has drifted from the trainer",
+        f"Lately their KL is {mismatch:.3g} nats a token, so the answers come from another policy "
+        "than the one that is updated.",
+        advice,
+    )
+
+
+def _clipped(digest: Digest, _: Tally) -> Diagnosis | None:
+    if (share := _lately(digest, "policy/clipped_share")) < 0.1:
+        return None
+    return Diagnosis(
+        "clipped",
+        "The policy drifts far within a step",
+        f"Lately {share:.0%} of the tokens were clipped, and so gave no gradient.",
+        "Lower `training.learning_rate`, or make fewer updates from each step's answers.",
+    )
 
 
 def _verifier_errors(digest: Digest, _: Tally) -> Diagnosis | None:
@@ -177,7 +249,8 @@ def _never_solved(digest: Digest, _: Tally) -> Diagnosis | None:
         return None
     advice = (
         "Add `warm_start.steps` or `sft.weight` to teach their solutions, or keep the tasks within "
-        "reach with `magnon-verl eval` and `magnon-verl data filter`, and set `dataset.path`."
+        "reach with `magnon-verl eval` and `magnon-verl data filter`, and set `dataset.path`. "
+        "`curriculum.enabled=true` sets them aside until they are."
     )
     return Diagnosis("never_solved", "Many tasks are never solved", evidence, advice)
 
@@ -187,7 +260,8 @@ def _always_solved(digest: Digest, _: Tally) -> Diagnosis | None:
         return None
     advice = (
         "Choose harder ones with `dataset.options`, or drop them with `magnon-verl eval` and "
-        "`magnon-verl data filter`, and set `dataset.path`."
+        "`magnon-verl data filter`, and set `dataset.path`. `curriculum.enabled=true` sets them "
+        "aside as they are learned."
     )
     return Diagnosis("always_solved", "Many tasks are always solved", evidence, advice)
 
@@ -205,8 +279,12 @@ def _idle_channels(digest: Digest, _: Tally) -> Diagnosis | None:
 
 
 _CHECKS: list[Callable[[Digest, Tally], Diagnosis | None]] = [
+    _overturned,
     _verifier_errors,
     _skipped_updates,
+    _sampler_drift,
+    _clipped,
+    _entropy_collapse,
     _timeouts,
     _truncated,
     _format_only,
@@ -218,6 +296,8 @@ _CHECKS: list[Callable[[Digest, Tally], Diagnosis | None]] = [
 
 
 def _tasks_with(digest: Digest, pass_rate: int, what: str) -> str | None:
+    if digest.setting("curriculum.enabled"):
+        return None  # it sets them aside
     tried = {task: n for task, n in digest.attempts.most_common() if n >= _FEWEST_ATTEMPTS}
     such = [task for task, n in tried.items() if digest.passes[task] == pass_rate * n]
     if not such or len(such) < 0.4 * len(tried):
@@ -233,6 +313,12 @@ def _reward_key(digest: Digest, key: str) -> str:
     aliases = digest.setting("reward_aliases") or {}
     name = next((alias for alias, meaning in aliases.items() if meaning == key), key)
     return f"`reward_config.{name}`"
+
+
+def _lately(digest: Digest, metric: str) -> float:
+    """The mean over the later half of the steps, or 0 if the run does not have the metric."""
+    values = [value for _, value in digest.curve(metric)]
+    return fmean(values[len(values) // 2 :] or [0])
 
 
 def _span(digest: Digest) -> str:

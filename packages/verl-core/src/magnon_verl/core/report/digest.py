@@ -1,16 +1,18 @@
 """Reads a run once, and keeps what the report needs: counts, and a few answers."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.protocol.errors import InputError
-from magnon_verl.core.protocol.rows import TaskRow
+from magnon_verl.core.protocol.rows import Tags, TaskRow
 from magnon_verl.core.protocol.run_hook import RunInfo
+from magnon_verl.core.report.rechecks import Findings, read_findings
 from magnon_verl.core.runs import RunDirectory, SampleRecord, StepMetrics, Summary
+from magnon_verl.core.runs.records import HELD_OUT, TRAIN
 
 T = TypeVar("T")
 
@@ -71,6 +73,29 @@ class Answer:
 
     sample: SampleRecord
     task: TaskRow | None
+    split: str = TRAIN
+
+
+@dataclass
+class TaskCounts:
+    """The samples of each task, without the errors, and how many of them passed."""
+
+    samples: Counter[str] = field(default_factory=Counter)
+    passes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, samples: Sequence[SampleRecord]) -> None:
+        """Count these too."""
+        self.samples.update(s.task_id for s in samples if s.status != "error")
+        self.passes.update(s.task_id for s in samples if s.status == "pass")
+
+    @staticmethod
+    def of(parts: Iterable["TaskCounts"]) -> "TaskCounts":
+        """Their sum."""
+        total = TaskCounts()
+        for part in parts:
+            total.samples.update(part.samples)
+            total.passes.update(part.passes)
+        return total
 
 
 @dataclass
@@ -88,6 +113,18 @@ class Digest:
     """By the heading to show them under."""
     damage: list[str] = field(default_factory=list)
     """What could not be read."""
+    tasks: dict[str, dict[str, TaskRow]] = field(default_factory=dict)
+    """By split and id, without their payloads."""
+    by_task: dict[str, dict[int, TaskCounts]] = field(default_factory=dict)
+    """By split and step."""
+    rechecks: list[Findings] = field(default_factory=list)
+
+    @property
+    def tags(self) -> dict[str, dict[str, Tags]]:
+        """By split and task."""
+        return {
+            split: {id: row.tags for id, row in rows.items()} for split, rows in self.tasks.items()
+        }
 
     @property
     def recent(self) -> dict[int, Tally]:
@@ -107,8 +144,13 @@ class Digest:
         return [(line.step, line.metrics[name]) for line in self.metrics if name in line.metrics]
 
 
-def digest_run(run: RunDirectory) -> Digest:
-    """Read a live, finished or crashed run. A damaged file is read as far as it goes."""
+def digest_run(
+    run: RunDirectory, offer: Callable[[str, SampleRecord], None] | None = None
+) -> Digest:
+    """Read a live, finished or crashed run. A damaged file is read as far as it goes.
+
+    `offer` is called with each sample's split and the sample, which saves reading them again.
+    """
     digest = Digest(run.info(), Summary(status="running" if run.is_live() else "failed"))
     digest.metrics = [_finite(line) for line in _until_damaged(run.metrics(), digest)]
     try:
@@ -117,31 +159,47 @@ def digest_run(run: RunDirectory) -> Digest:
         digest.damage.append(f"{run.summary_file.name} is missing or cannot be read.")
         steps = {"steps": len(digest.metrics), "max_steps": digest.setting("training.max_steps")}
         digest.summary = digest.summary.model_copy(update=steps)
+    digest.rechecks = read_findings(run.path, digest.damage)
     first: list[SampleRecord] = []
-    latest: list[SampleRecord] = []
     by_reason: dict[str, deque[SampleRecord]] = defaultdict(lambda: deque(maxlen=_PER_REASON))
-    for step, found in groupby(_until_damaged(run.samples(), digest), lambda sample: sample.step):
-        samples = list(found)
+    for step, samples in _by_step(run, TRAIN, digest, offer):
         digest.steps[step] = Tally.of([digest.steps.get(step, Tally()), _tally(samples)])
-        digest.attempts.update(s.task_id for s in samples if s.status != "error")
-        digest.passes.update(s.task_id for s in samples if s.status == "pass")
         first = first or _assorted(samples)
         for sample in _assorted(samples):
             by_reason[sample.reason].append(sample)
-    for _, found in groupby(_until_damaged(run.validation_samples(), digest), lambda s: s.step):
-        latest = _assorted(list(found))
+    whole = TaskCounts.of(digest.by_task[TRAIN].values())
+    digest.attempts, digest.passes = whole.samples, whole.passes
     kept = [sample for samples in by_reason.values() for sample in reversed(samples)]
-    shown = {
-        "Latest training answers, by reason": ("train", _assorted(kept)),
-        "Latest held-out answers": ("test", latest),
-        "First step": ("train", first if len(digest.steps) > 1 else []),
-    }
-    wanted = {sample.task_id for _, samples in shown.values() for sample in samples}
-    tasks = {split: _tasks(run, split, wanted, digest) for split in ("train", "test")}
+    shown = {"Latest training answers, by reason": (TRAIN, _assorted(kept))}
+    for split in run.splits()[1:]:
+        heading = "Latest held-out answers" if split == HELD_OUT else f"Latest answers on {split}"
+        for _, samples in _by_step(run, split, digest, offer):
+            shown[heading] = split, _assorted(samples)
+    shown["First step"] = TRAIN, first if len(digest.steps) > 1 else []
     for heading, (split, samples) in shown.items():
         if samples:
-            digest.answers[heading] = [Answer(s, tasks[split].get(s.task_id)) for s in samples]
+            tasks = digest.tasks[split]
+            digest.answers[heading] = [Answer(s, tasks.get(s.task_id), split) for s in samples]
     return digest
+
+
+def _by_step(
+    run: RunDirectory, split: str, digest: Digest, offer: Callable[[str, SampleRecord], None] | None
+) -> Iterator[tuple[int, list[SampleRecord]]]:
+    """A split's samples. Its tasks, and the counts for each, go into the digest on the way."""
+    file = run.tasks_file(split)
+    rows = _until_damaged(read_tasks(file), digest) if file.is_file() else ()
+    light = {"task": {}, "solution": None}
+    digest.tasks[split] = {row.id: row.model_copy(update=light) for _, row in rows}
+    counts = digest.by_task[split] = defaultdict(TaskCounts)
+    records = run.samples() if split == TRAIN else run.validation_samples(split)
+    for step, found in groupby(_until_damaged(records, digest), lambda sample: sample.step):
+        samples = list(found)
+        counts[step].add(samples)
+        if offer:
+            for sample in samples:
+                offer(split, sample)
+        yield step, samples
 
 
 def _finite(line: StepMetrics) -> StepMetrics:
@@ -178,12 +236,6 @@ def _assorted(samples: Sequence[SampleRecord]) -> list[SampleRecord]:
             by_reason[sample.reason].setdefault(sample.task_id, sample)
     common = Counter(sample.reason for sample in samples).most_common(_MOST_REASONS)
     return [sample for reason, _ in common for sample in by_reason[reason].values()]
-
-
-def _tasks(run: RunDirectory, split: str, wanted: set[str], digest: Digest) -> dict[str, TaskRow]:
-    file = run.data_folder / f"{split}.jsonl"
-    rows = _until_damaged(read_tasks(file), digest) if wanted and file.is_file() else ()
-    return {row.id: row for _, row in rows if row.id in wanted}
 
 
 def _until_damaged(records: Iterator[T], digest: Digest) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """Which charts the report has, and the metrics behind each."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 
 from magnon_verl.core.report.charts import Chart, Curve, bar_chart, line_chart
 from magnon_verl.core.report.digest import Digest, Tally
@@ -24,7 +25,9 @@ _CURVES = {
     "Preference loss": {"trace_replay_dpo": "actor/trace_replay_dpo"},
     "Preference margin": {"margin": "actor/dpo_margin", "pairs ranked right": "actor/dpo_accuracy"},
     "Gradient norm": {"policy": "actor/grad_norm", "critic": "critic/grad_norm"},
-    "Entropy": {"policy": "actor/entropy"},
+    "Entropy": {"of the sampled tokens": "policy/entropy", "policy": "actor/entropy"},
+    "Sampler's mismatch with the trainer": {"KL": "policy/sampler_kl"},
+    "Share of tokens clipped": {"clipped": "policy/clipped_share"},
 }
 # The parts of VeRL's `timing_s/step`.
 _PHASES = {
@@ -43,6 +46,10 @@ def panels(digest: Digest) -> list[Chart]:
     """The charts for which the run has data."""
     pass_rates: dict[str, Curve] = {
         "held out": [(entry.step, entry.pass_rate) for entry in digest.summary.validation],
+        **{
+            f"set {name}": [(entry.step, entry.pass_rate) for entry in history]
+            for name, history in digest.summary.sets.items()
+        },
         "training": [(step, t.pass_rate) for step, t in sorted(digest.steps.items()) if t.judged],
     }
     groups = {
@@ -52,6 +59,9 @@ def panels(digest: Digest) -> list[Chart]:
     }
     charts = [
         line_chart("Pass rate", pass_rates, shares=True),
+        line_chart("Validation pass@k", _pass_at_k(digest), shares=True),
+        line_chart("Passes overturned by a stricter judge", _overturned(digest), shares=True),
+        _pools(digest),
         line_chart("Reward components", _components(digest)),
         _reasons(digest),
         bar_chart(
@@ -64,6 +74,44 @@ def panels(digest: Digest) -> list[Chart]:
         ),
     ]
     return [chart for chart in charts if chart]
+
+
+def _pass_at_k(digest: Digest) -> dict[str, Curve]:
+    """For the largest k. The pass rate is pass@1."""
+    curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
+    for name, history in {"held out": digest.summary.validation, **digest.summary.sets}.items():
+        for entry in history:
+            if k := max(entry.pass_at_k, default=0):
+                curves[f"{name}, pass@{k}"].append((entry.step, entry.pass_at_k[k]))
+    return dict(curves)
+
+
+def _overturned(digest: Digest) -> dict[str, Curve]:
+    """A step has few findings, so neighbouring steps are pooled into some twenty points."""
+    curves: dict[str, Curve] = {}
+    for judge in digest.rechecks:
+        steps = sorted(step for step, tally in judge.steps.items() if tally.decided)
+        size = max(math.ceil(len(steps) / 20), 1)
+        runs = [steps[start : start + size] for start in range(0, len(steps), size)]
+        curves[judge.name] = [
+            (
+                run[-1],
+                sum(judge.steps[step].overturned for step in run)
+                / sum(judge.steps[step].decided for step in run),
+            )
+            for run in runs
+        ]
+    return curves
+
+
+def _pools(digest: Digest) -> Chart | None:
+    names = ["active", "too easy", "too hard", "untried"]
+    steps = {
+        line.step: {n: line.metrics.get(f"curriculum/{n.replace(' ', '_')}", 0) for n in names}
+        for line in digest.metrics
+        if "curriculum/active" in line.metrics
+    }
+    return bar_chart("Tasks, by their place in the curriculum", steps, names, shares=True)
 
 
 def _components(digest: Digest) -> dict[str, Curve]:

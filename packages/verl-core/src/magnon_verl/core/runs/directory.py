@@ -2,17 +2,21 @@
 
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from magnon_verl.core.protocol.errors import InputError, explain
 from magnon_verl.core.protocol.run_hook import Checkpoint, RunHook, RunInfo
+from magnon_verl.core.runs.best import best_step
 from magnon_verl.core.runs.records import (
+    HELD_OUT,
     RUN_FORMAT,
+    TRAIN,
     Event,
+    Recheck,
     SampleRecord,
     StepMetrics,
     Summary,
@@ -36,6 +40,23 @@ class RunDirectory:
         self.lock_file = self.path / ".lock"
         self.data_folder = self.path / "data"
         self.checkpoints_folder = self.path / "checkpoints"
+        self.sets_folder = self.path / "validation_sets"
+
+    def tasks_file(self, split: str) -> Path:
+        """The run's copy of the tasks of `train`, `test` or a named validation set."""
+        if split in (TRAIN, HELD_OUT):
+            return self.data_folder / f"{split}.jsonl"
+        return self.sets_folder / split / "tasks.jsonl"
+
+    def samples_file(self, split: str) -> Path:
+        """The answers to the tasks of `train`, `test` or a named validation set."""
+        own = {TRAIN: self.rewards_file, HELD_OUT: self.validation_file}
+        return own.get(split) or self.sets_folder / split / "answers.jsonl"
+
+    def splits(self) -> list[str]:
+        """`train`, `test`, and the named validation sets that have been answered."""
+        named = sorted(file.parent.name for file in self.sets_folder.glob("*/answers.jsonl"))
+        return [TRAIN, HELD_OUT, *named]
 
     def exists(self) -> bool:
         """Whether a run has started here."""
@@ -67,19 +88,19 @@ class RunDirectory:
 
     def metrics(self) -> Iterator[StepMetrics]:
         """A record for each finished step, in order."""
-        return self._lines(self.metrics_file, StepMetrics)
+        return read_lines(self.metrics_file, StepMetrics)
 
     def samples(self) -> Iterator[SampleRecord]:
         """Every answer sampled for training, by step."""
-        return self._lines(self.rewards_file, SampleRecord)
+        return read_lines(self.rewards_file, SampleRecord)
 
-    def validation_samples(self) -> Iterator[SampleRecord]:
-        """Every answer to a held-out task, by step."""
-        return self._lines(self.validation_file, SampleRecord)
+    def validation_samples(self, split: str = HELD_OUT) -> Iterator[SampleRecord]:
+        """Every answer to a held-out task, or to a task of a named set, by step."""
+        return read_lines(self.samples_file(split), SampleRecord)
 
     def events(self) -> Iterator[Event]:
         """Starts, checkpoints and ends, over all attempts."""
-        return self._lines(self.events_file, Event)
+        return read_lines(self.events_file, Event)
 
     def checkpoints(self) -> list[Checkpoint]:
         """The complete checkpoints that are still on disk, oldest first."""
@@ -90,6 +111,17 @@ class RunDirectory:
             elif event.checkpoint:
                 kept.pop(event.checkpoint.step, None)
         return [kept[step] for step in sorted(kept) if kept[step].path.is_dir()]
+
+    def selection_split(self) -> str:
+        """The split whose pass rate says which step is best."""
+        return str(self._validation_options().get("select_by", HELD_OUT))
+
+    def best_checkpoint(self) -> Checkpoint | None:
+        """Of the checkpoints on disk whose step was validated, the one that did best."""
+        kept = {checkpoint.step: checkpoint for checkpoint in self.checkpoints()}
+        history = self._document(self.summary_file, Summary).history(self.selection_split())
+        step = best_step(history, kept)
+        return None if step is None else kept[step]
 
     def replay(self, hook: RunHook) -> None:
         """Make again every call that the run made to its hooks. The hook's faults are raised."""
@@ -108,6 +140,10 @@ class RunDirectory:
             hook.on_checkpoint_saved(run, self._here(event.checkpoint))
         else:
             hook.on_checkpoint_deleted(run, self._here(event.checkpoint))
+
+    def _validation_options(self) -> dict[str, Any]:
+        options = self.info().recipe.get("validation")
+        return options if isinstance(options, dict) else {}
 
     def _here(self, checkpoint: Checkpoint) -> Checkpoint:
         path = self.checkpoints_folder / checkpoint.path.name
@@ -135,16 +171,31 @@ class RunDirectory:
         except ValidationError as error:
             raise InputError(f"{file}: {explain(error)}") from None
 
-    def _lines(self, file: Path, model: type[ModelT]) -> Iterator[ModelT]:
-        if not file.is_file():
-            return
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, start=1):
-                if not line.strip():
-                    continue
-                try:
-                    yield model.model_validate_json(line)
-                except ValidationError as error:
-                    # A last line without its end is being written, or was when the run died.
-                    if line.endswith(b"\n"):
-                        raise InputError(f"{file}:{number}: {explain(error)}") from None
+
+def recheck_file(folder: Path, name: str) -> Path:
+    """Where a run or an evaluation keeps the findings of one stricter judge."""
+    return folder / "rechecks" / f"{name}.jsonl"
+
+
+def rechecks(folder: Path) -> dict[str, Iterator[Recheck]]:
+    """The findings of each stricter judge in a run's or an evaluation's folder, by its name."""
+    files = sorted((folder / "rechecks").glob("[!.]*.jsonl"))
+    return {file.stem: read_lines(file, Recheck) for file in files}
+
+
+def read_lines(
+    file: Path, model: type[ModelT], wanted: Callable[[bytes], bool] | None = None
+) -> Iterator[ModelT]:
+    """The records of a file that may still be growing. `wanted` skips lines without parsing."""
+    if not file.is_file():
+        return
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, start=1):
+            if line.isspace() or (wanted and not wanted(line)):
+                continue
+            try:
+                yield model.model_validate_json(line)
+            except ValidationError as error:
+                # A last line without its end is being written, or was when the run died.
+                if line.endswith(b"\n"):
+                    raise InputError(f"{file}:{number}: {explain(error)}") from None

@@ -18,9 +18,12 @@ _INDEX = "model.safetensors.index.json"
 
 
 def export_model(
-    run: RunDirectory, folder: Path, step: int | None = None, dtype: Dtype | None = None
+    run: RunDirectory,
+    folder: Path,
+    step: int | Literal["best"] | None = None,
+    dtype: Dtype | None = None,
 ) -> Checkpoint:
-    """Copy out the latest checkpoint, or that of `step`. `folder` appears whole or not at all."""
+    """Copy out the latest checkpoint, the best or a step's. `folder` appears whole or never."""
     checkpoint = _choose(run, step)
     source = checkpoint.path / "actor" / "huggingface"
     if not (any(source.glob("*.safetensors")) and (source / "config.json").is_file()):
@@ -52,11 +55,15 @@ def export_model(
     return checkpoint
 
 
-def _choose(run: RunDirectory, step: int | None) -> Checkpoint:
+def _choose(run: RunDirectory, step: int | Literal["best"] | None) -> Checkpoint:
     run.info()
     kept = {checkpoint.step: checkpoint for checkpoint in run.checkpoints()}
     if not kept:
         raise InputError(f"{run.path} has no checkpoint yet. One comes every training.save_every.")
+    if step == "best":
+        if best := run.best_checkpoint():
+            return best
+        raise InputError(f"{run.path} has no checkpoint of a validated step, so none is the best.")
     if step is not None and step not in kept:
         steps = ", ".join(map(str, kept))
         raise InputError(f"{run.path} has no checkpoint of step {step}. It has: {steps}.")

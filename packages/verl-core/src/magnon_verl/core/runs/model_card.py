@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from magnon_verl.core.runs.directory import RunDirectory
+from magnon_verl.core.runs.records import HELD_OUT, validation_sampling
 
 _TRAINING = ("prompts_per_step", "rollout_n", "learning_rate", "kl_coeff", "temperature", "seed")
 _SECTIONS = {
@@ -40,14 +41,17 @@ def model_card(run: RunDirectory, step: int, name: str) -> str:
     ]
     if rank := recipe.get("lora", {}).get("rank"):
         lines[-1] += f" LoRA adapters of rank {rank} were trained, and are merged into the weights."
-    results = [
-        (str(entry.step), f"{entry.pass_rate:.1%}", str(entry.tasks))
-        for entry in run.summary().validation
-        if entry.step <= step
-    ]
-    if results:
-        lines += ["", "## Held-out pass rate", "", "One greedy answer to each task."]
-        lines += _table(("step", "pass rate", "tasks"), results)
+    summary = run.summary()
+    titles = {HELD_OUT: "Held-out pass rate"} | {n: f"Pass rate on {n}" for n in summary.sets}
+    for split, title in titles.items():
+        results = [
+            (str(entry.step), f"{entry.pass_rate:.1%}", str(entry.tasks))
+            for entry in summary.history(split)
+            if entry.step <= step
+        ]
+        if results:
+            lines += ["", f"## {title}", "", _sampling(recipe)]
+            lines += _table(("step", "pass rate", "tasks"), results)
     facts = [("base revision", info.base_model.revision)] if on_hub else []
     facts += [(f"{d.split} tasks", f"{d.rows} (sha256 {d.sha256[:12]})") for d in info.data]
     facts += _settings(recipe, algorithm)
@@ -58,6 +62,13 @@ def model_card(run: RunDirectory, step: int, name: str) -> str:
     facts += info.packages.items()
     lines += ["", "## Training", *_table(("what", "value"), [(k, str(v)) for k, v in facts])]
     return "\n".join(lines) + "\n"
+
+
+def _sampling(recipe: dict[str, Any]) -> str:
+    samples, temperature = validation_sampling(recipe)
+    if not temperature:
+        return "One greedy answer to each task."
+    return f"The mean over answers sampled at temperature {temperature:g}, {samples} to each task."
 
 
 def _settings(recipe: dict[str, Any], algorithm: str) -> list[tuple[str, Any]]:

@@ -7,7 +7,6 @@ import math
 import os
 import shutil
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -19,10 +18,12 @@ from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.writing import replacing, staging
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.run_hook import Checkpoint, RunEnd, RunHook, RunInfo, RunStatus
-from magnon_verl.core.runs.directory import RunDirectory
+from magnon_verl.core.runs.directory import RunDirectory, recheck_file
 from magnon_verl.core.runs.records import (
+    HELD_OUT,
     RUN_FORMAT,
     Event,
+    Recheck,
     SampleRecord,
     StepMetrics,
     Summary,
@@ -63,17 +64,24 @@ class RunWriter(RunDirectory):
         aside = self.path / "set_aside" / f"attempt_{run.attempt - 1}"
         for file in (self.metrics_file, self.rewards_file, self.validation_file):
             _cut_after(file, step, aside)
+        for file in (
+            *self.sets_folder.glob("*/answers.jsonl"),
+            *self.path.glob("rechecks/*.jsonl"),
+        ):
+            _cut_after(file, step, aside / file.parent.relative_to(self.path))
         _cut_after(self.events_file, math.inf, aside)
         complete = {checkpoint.path for checkpoint in self.checkpoints()}
         for folder in set(self.checkpoints_folder.glob("global_step_*")) - complete:
             shutil.rmtree(folder)
-        earlier = self.summary().validation if self.summary_file.exists() else ()
+        earlier = self.summary() if self.summary_file.exists() else Summary(status="running")
+        sets = {name: _up_to(step, history) for name, history in earlier.sets.items()}
         self.summarise(
             Summary(
                 status="running",
                 steps=max(step, 0),
                 max_steps=max_steps,
-                validation=tuple(entry for entry in earlier if entry.step <= step),
+                validation=_up_to(step, earlier.validation),
+                sets={name: history for name, history in sets.items() if history},
             )
         )
         with replacing(self.run_file) as file_:
@@ -90,20 +98,33 @@ class RunWriter(RunDirectory):
         _append(self.metrics_file, [StepMetrics(step=step, time=time.time(), metrics=finite)])
         self._update(steps=step)
 
-    def add_validation(self, step: int, samples: Sequence[SampleRecord]) -> Validation:
-        """Record the answers to the held-out tasks after a step."""
-        _append(self.validation_file, samples)
-        entry = Validation(
-            step=step,
-            pass_rate=sum(sample.status == "pass" for sample in samples) / len(samples),
-            tasks=len({sample.task_id for sample in samples}),
-            reasons=dict(Counter(sample.reason for sample in samples).most_common()),
-        )
-        self._update(validation=(*self._stored_summary().validation, entry))
+    def add_validation(
+        self,
+        step: int,
+        samples: Sequence[SampleRecord],
+        split: str = HELD_OUT,
+        figures: Validation | None = None,
+    ) -> Validation:
+        """Record the answers to the held-out tasks, or to a named set, after a step."""
+        _append(self.samples_file(split), samples)
+        entry, summary = figures or Validation.of(step, samples), self._stored_summary()
+        history = (*summary.history(split), entry)
+        if split == HELD_OUT:
+            self._update(validation=history)
+        else:
+            self._update(sets=summary.sets | {split: history})
         return entry
 
+    def add_rechecks(self, name: str, findings: Iterable[Recheck]) -> None:
+        """Record more of what a stricter judge has found."""
+        _append(recheck_file(self.path, name), findings)
+
+    def stop_early(self, why: str) -> None:
+        """Note that the run is about to end before its last step."""
+        self._update(stopped_early=why)
+
     def add_checkpoint(self, step: int, keep: int) -> None:
-        """Declare a step's checkpoint complete, and delete all but the last `keep`."""
+        """Declare a step's checkpoint complete. Delete all but the last `keep`, and the best."""
         checkpoint = Checkpoint(
             step=step,
             path=self.checkpoints_folder / f"global_step_{step}",
@@ -115,7 +136,10 @@ class RunWriter(RunDirectory):
         except (InputError, OSError) as error:
             log.warning("Cannot set the dtype of the model in %s: %s", checkpoint.path, error)
         self._announce(Event(kind="checkpoint_saved", checkpoint=checkpoint))
+        best = self.best_checkpoint() if self._validation_options().get("keep_best") else None
         for old in self.checkpoints()[:-keep]:
+            if old == best:
+                continue
             # Written first: a folder that is half deleted must not count as complete.
             event = Event(kind="checkpoint_deleted", checkpoint=old)
             _append(self.events_file, [event])
@@ -142,7 +166,9 @@ class RunWriter(RunDirectory):
             found += self.checkpoints_folder.glob("global_step_*")
         if not (self.exists() or self.lock_file.exists()):
             names = ("data/train.jsonl", "data/test.jsonl", "data/pairs.jsonl", "warm_start")
-            found += [self.path / name for name in (*names, "verl.yaml")]
+            found += [
+                self.path / name for name in (*names, "verl.yaml", "validation_sets", "rechecks")
+            ]
             found += [self.summary_file, self.metrics_file, self.rewards_file]
             found += [self.validation_file, self.events_file]
         if foreign := [path for path in found if path.exists()]:
@@ -172,7 +198,12 @@ class RunWriter(RunDirectory):
                 log.warning("The run hook %s failed at %s: %s", name, event.kind, error)
 
 
+def _up_to(step: int, history: Sequence[Validation]) -> tuple[Validation, ...]:
+    return tuple(entry for entry in history if entry.step <= step)
+
+
 def _append(file: Path, records: Iterable[BaseModel]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("ab") as lines:
         lines.write("".join(record.model_dump_json() + "\n" for record in records).encode())
         lines.flush()
