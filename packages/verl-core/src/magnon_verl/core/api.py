@@ -7,9 +7,10 @@ from pydantic import JsonValue
 from magnon_verl.core.bridges.samples import Row, score_rows
 from magnon_verl.core.bridges.trl import Completion, TrlReward, trl_rows
 from magnon_verl.core.protocol.verdict import Verdict
+from magnon_verl.core.scoring.backend import ScoringBackend
 from magnon_verl.core.scoring.connect import connect
 
-__all__ = ["Completion", "Row", "TrlReward", "connect", "score", "trl_rows"]
+__all__ = ["Completion", "Row", "ScoringBackend", "TrlReward", "connect", "score", "trl_rows"]
 
 
 def score(

@@ -1,5 +1,6 @@
 """The names that `magnon_verl.core` offers."""
 
+from magnon_verl.core.machinery.near_copies import near_copies
 from magnon_verl.core.machinery.registry import get_env
 from magnon_verl.core.protocol.answers import (
     CodeBlock,
@@ -65,6 +66,7 @@ __all__ = [
     "final_answer",
     "get_env",
     "is_sketch",
+    "near_copies",
     "reward",
     "strip_reasoning",
 ]

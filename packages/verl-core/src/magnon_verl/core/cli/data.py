@@ -3,23 +3,25 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from magnon_verl.core.bridges.nemo_gym import write_nemo_gym_rows
 from magnon_verl.core.data.generate import generate, write_splits
+from magnon_verl.core.data.importing import import_rows
+from magnon_verl.core.data.split import hold_out
 from magnon_verl.core.evaluation.results import read_results
 from magnon_verl.core.evaluation.selection import Selector
-from magnon_verl.core.machinery import registry
-from magnon_verl.core.machinery.options import parse_assignments, parse_options
+from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.readers.verl_rows import write_verl_parquet
 from magnon_verl.core.machinery.writing import replacing
-from magnon_verl.core.protocol.data import Importer
 from magnon_verl.core.protocol.errors import InputError, MagnonError
 
-app = typer.Typer(help="Generate, import, filter and export task files.", no_args_is_help=True)
+app = typer.Typer(
+    help="Make, split, filter and export task files.", no_args_is_help=True
+)
 
 Options = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="The plugin's own options.")
@@ -48,23 +50,34 @@ def generate_tasks(
 @app.command("import")
 def import_tasks(
     name: Annotated[str, typer.Argument(metavar="FORMAT", help="See `magnon-verl list`.")],
-    path: Annotated[Path, typer.Argument(help="The benchmark's file or folder.")],
+    path: Annotated[Path, typer.Argument(help="The file or folder to read.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The task file to write.")],
     options: Options = None,
 ) -> None:
-    """Write a benchmark, or a table of your own, as task rows."""
-    importer: Importer[Any] = registry.load_class("importers", name, Importer)()
-    given = parse_options(importer.options_type, parse_assignments(options or ()), name)
-    ids: set[str] = set()
+    """Make task rows of a benchmark, a training set, or your own sources."""
+    count = 0
     with replacing(output) as file:
-        for row in importer.rows(path, given, _note):
-            if row.id in ids:
-                raise InputError(f"{path}: two tasks have the id {row.id!r}.")
-            ids.add(row.id)
+        for row in import_rows(name, path, parse_assignments(options or ()), _note):
             file.write(row.to_json() + "\n")
-        if not ids:
-            raise InputError(f"{path} holds no {name} tasks.")
-    _note(f"Wrote {len(ids)} tasks to {output}.")
+            count += 1
+    _note(f"Wrote {count} tasks to {output}.")
+
+
+@app.command("split")
+def split_tasks(
+    tasks: Annotated[str, typer.Argument(help="The task file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
+    test_size: Annotated[
+        int, typer.Option(min=1, help="How many tasks to hold out, up to a fifth of all.")
+    ] = 200,
+) -> None:
+    """Write train.jsonl and test.jsonl, with all tasks of one `tags.origin` on one side."""
+    splits = hold_out([row for _, row in read_tasks(tasks)], test_size)
+    train, test = len(splits["train"]), len(splits["test"])
+    if not train or not test:
+        raise InputError(f"{tasks} cannot be split: its tasks have fewer than two origins.")
+    files = write_splits(((name, row) for name, rows in splits.items() for row in rows), output)
+    _note(f"Wrote {train} tasks to {files.train} and {test} to {files.test}.")
 
 
 @app.command("filter")

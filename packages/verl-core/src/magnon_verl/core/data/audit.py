@@ -9,6 +9,7 @@ from random import Random
 
 from pydantic import BaseModel
 
+from magnon_verl.core.data.task_code import unstated_names
 from magnon_verl.core.data.wrong_episodes import ending_in, own_wrong_episodes
 from magnon_verl.core.protocol.environment import WrongEpisode
 from magnon_verl.core.protocol.errors import MagnonError
@@ -67,6 +68,8 @@ class Auditor:
             trivial, mutants = self._wrong_answers(row, 0 if problems else self.mutants)
         except MagnonError as error:
             return _finding(row, [*problems, f"audit_failed: {error}"])
+        if names := unstated_names(row):
+            problems.append(f"unstated_names: the prompt never gives {', '.join(names)}")
         trivial = [*self._empty_answers(row), *trivial]
         scoring = [self.scorer.submit(row.answered(a.response)) for a in (*trivial, *mutants)]
         survivors = []

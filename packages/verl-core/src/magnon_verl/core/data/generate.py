@@ -55,7 +55,7 @@ def generate(
     while made != wanted:
         draft = generator.draft(Random(f"{name}/{seed}/{draws}"), parsed)
         draws, fruitless = draws + 1, fruitless + 1
-        split = split_of(draft.key)
+        split = split_of(str(draft.tags.get("origin", draft.key)))
         identity = hashlib.sha256(repr((draft.prompt, draft.prefill, draft.task)).encode()).digest()
         if made[split] < wanted[split] and identity not in seen:
             row = _row(name, draft, f"{draft.family}-{split}-{seed}-{made[split]}")

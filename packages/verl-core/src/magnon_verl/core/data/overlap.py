@@ -1,4 +1,4 @@
-"""Finds training tasks that repeat a benchmark's, word for word or nearly."""
+"""Finds training tasks that repeat a benchmark's, in their wording or in their code."""
 
 import json
 import re
@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from magnon_verl.core.data.task_code import code_features
+from magnon_verl.core.machinery.near_copies import FeatureIndex
 from magnon_verl.core.protocol.rows import TaskRow
 
 # Symbols count, for formulas and boards; quotes and the punctuation after a word do not.
@@ -28,10 +30,11 @@ class Overlap:
 def find_overlaps(
     tasks: Sequence[TaskRow], benchmark: Sequence[TaskRow], threshold: float = 0.6
 ) -> Iterator[Overlap]:
-    """Tasks with a benchmark task's prompt or payload, or with most of its prompt's wording.
+    """Tasks with a benchmark task's prompt or payload, or with most of its wording or code.
 
     Wording is compared in runs of five words. Runs that many prompts share, such as
-    instructions, count for little or nothing.
+    instructions, count for little or nothing. Code is compared by the features that its reward
+    gives, which leave out names, comments and layout.
     """
     prompts = [_words(row) for row in benchmark]
     by_prompt = {words: row.id for words, row in zip(prompts, benchmark, strict=True) if words}
@@ -45,6 +48,8 @@ def find_overlaps(
     wordings = [_words(row) for row in tasks]
     index = _Index(list(by_prompt), set(wordings))
     ids = list(by_prompt.values())
+    pieces = {piece: row.id for row in reversed(benchmark) for piece in code_features(row)}
+    code, owners = FeatureIndex(list(pieces)), list(pieces.values())
     for row, words in zip(tasks, wordings, strict=True):
         if words in by_prompt:
             yield Overlap(row.id, by_prompt[words], "the same prompt")
@@ -52,6 +57,10 @@ def find_overlaps(
             yield Overlap(row.id, same, "the same task")
         elif (closest := index.closest(words)) and closest[0] >= threshold:
             yield Overlap(row.id, ids[closest[1]], f"{closest[0]:.0%} of its wording")
+        elif pieces:
+            copies = [found for piece in code_features(row) for found in code.similar_to(piece)]
+            for share, number in sorted(copies)[-1:]:
+                yield Overlap(row.id, owners[number], f"{share:.0%} of its code")
 
 
 class _Index:

@@ -1,8 +1,9 @@
 """Options that users give as `key=value`."""
 
+import copy
 import json
 from collections.abc import Iterable, Mapping
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
@@ -23,9 +24,21 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, JsonValue]:
 
 
 def parse_options(model: type[ModelT], given: Mapping[str, JsonValue], owner: str) -> ModelT:
-    """Validate options, naming the ones that exist if any is wrong."""
+    """Validate options, naming the ones that exist if any is wrong.
+
+    `a.b=1` sets the key `b` of the option `a`, if there is such an option.
+    """
+    nested: dict[str, Any] = {}
+    for key, value in copy.deepcopy(dict(given)).items():
+        *parents, last = key.split(".") if key.partition(".")[0] in model.model_fields else [key]
+        inner = nested
+        for parent in parents:
+            if not isinstance(inner.get(parent), dict):
+                inner[parent] = {}
+            inner = inner[parent]
+        inner[last] = value
     try:
-        return model.model_validate(given)
+        return model.model_validate(nested)
     except ValidationError as error:
         known = ", ".join(model.model_fields) or "none"
         raise InputError(f"Options of {owner}: {explain(error)}. It has: {known}.") from None

@@ -57,7 +57,8 @@ class Draft:
     stop: str | None = None
     suffix: str | None = None
     tags: Tags = field(default_factory=dict)
-    """Such as `level`. Core adds `source`, the generator's name, and `family`."""
+    """Such as `level`. Core adds `source`, the generator's name, and `family`. An `origin` decides
+    the split in the place of `key`."""
 
 
 class Generator(ABC, Generic[GeneratorOptionsT]):

@@ -121,6 +121,20 @@ class Reward(ABC, Generic[TaskT, PreparedT]):
         """
         return ()
 
+    @classmethod
+    def required_names(cls, task: TaskT) -> Iterable[str]:
+        """For `audit`: names that no answer can pass without, so that the prompt must give them."""
+        return ()
+
+    @classmethod
+    def code_features(cls, task: TaskT, solution: str | None) -> Iterable[frozenset[int]]:
+        """For `audit --against`: a set of hashes for each piece of code that the task is about.
+
+        Choose features that names, comments and layout do not change. Two tasks overlap when a
+        piece of each has mostly the same features.
+        """
+        return ()
+
     def close(self) -> None:
         """Release warm state. Processes and scratch folders are cleaned up even without it."""
 

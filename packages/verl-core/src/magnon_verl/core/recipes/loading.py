@@ -74,13 +74,15 @@ def _override(fields: dict[str, Any], keys: list[str], value: Any) -> None:
         keys = ["dataset", "mix"]
     if isinstance(value, dict) and (value or len(keys) == 1) and not _is_one_value(keys):
         # An origin clears the options of the one before it, so it goes first.
-        for key in sorted(value, key=lambda key: key not in _ORIGINS):
+        for key in sorted(value, key=lambda key: (key not in _ORIGINS, key != "importer")):
             _override(fields, [*keys, *key.split(".")], value[key])
         return
     if keys[0] in _FLAT and len(keys) > 1:
         keys = [keys[0], ".".join(keys[1:])]
     elif keys[0] == "dataset" and len(keys) == 2 and keys[1] in _ORIGINS and value:
         _forget_other_origin(fields.get("dataset"), keys[1], value)
+    elif keys == ["dataset", "importer"]:
+        _forget_other_importer(fields.get("dataset"), value)
     for key in keys[:-1]:
         if not isinstance(fields.get(key), dict):
             fields[key] = {}
@@ -100,9 +102,18 @@ def _is_one_value(keys: list[str]) -> bool:
 def _forget_other_origin(dataset: object, origin: str, value: object) -> None:
     if not isinstance(dataset, dict) or dataset.get(origin) == value:
         return
-    if any(dataset.get(key) for key in _ORIGINS):
-        for key in (*_ORIGINS, "options", "test_path"):
+    if origin == "path" and dataset.get("importer"):
+        # The same importer reads the new path.
+        dataset.pop("generator", None)
+        dataset.pop("mix", None)
+    elif any(dataset.get(key) for key in _ORIGINS):
+        for key in (*_ORIGINS, "importer", "options", "test_path"):
             dataset.pop(key, None)
+
+
+def _forget_other_importer(dataset: object, importer: object) -> None:
+    if isinstance(dataset, dict) and dataset.get("importer") != importer and dataset.get("path"):
+        dataset.pop("options", None)
 
 
 def _hint(error: ValidationError) -> str:

@@ -17,19 +17,30 @@ class Source(Settings):
     """Where tasks come from: a generator, or `path`: a file, a folder or a hub data set."""
 
     generator: str | None = None
+    """A generator of tasks, as `magnon-verl list` names it."""
+    importer: str | None = None
+    """Makes tasks of `path` when the run starts. Those that fail the audit are left out."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    """The generator's or the importer's own options."""
     seed: int = 0
+    """The generator's seed."""
     train_size: int = Field(default=1000, ge=1)
     """How many tasks a generator makes. Files are used whole."""
     test_size: int = Field(default=64, ge=0)
     """How many tasks a generator makes, or are held out of files that have no test split."""
     path: str | None = None
+    """A task file, a folder with `train` and `test` files, or what the importer reads."""
     test_path: str | None = None
+    """A task file to validate on, in the place of held-out tasks."""
 
     @model_validator(mode="after")
     def _options_have_a_generator(self) -> Self:
-        if self.options and not self.generator:
-            raise ValueError("`options` have no effect without a `generator` beside them")
+        if self.options and not (self.generator or self.importer):
+            raise ValueError(
+                "`options` have no effect without a `generator` or an `importer` beside them"
+            )
+        if self.importer and not self.path:
+            raise ValueError("`importer` needs a `path` to read")
         return self
 
 

@@ -17,7 +17,9 @@ from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.connect import ROUTER_VARIABLE, connect
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.core.trainer.launch.base_model import find_model
-from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, needs_hub
+from magnon_verl.core.trainer.launch.imported import check_importers
+from magnon_verl.core.trainer.launch.stored_tasks import stored_tasks
+from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, needs_hub, needs_importing
 from magnon_verl.core.trainer.rollout.training_data import stage_training_data
 
 _STACK = {"verl", "torch", "transformers", "ray", "vllm", "transferqueue"}
@@ -52,7 +54,12 @@ def prepare(
     earlier = directory.info() if directory.exists() else None
     checkpoints = directory.checkpoints()
     resumed = earlier if checkpoints else None
-    tasks = None if dry_run and needs_hub(recipe) else gather_tasks(recipe)
+    stored = stored_tasks(recipe, resumed, directory) if resumed else None
+    if stored or not (dry_run and (needs_hub(recipe) or needs_importing(recipe))):
+        tasks = stored or gather_tasks(recipe)
+    else:
+        tasks = None
+        check_importers(recipe)
     versions = _check_rewards(recipe, tasks, dry_run)
     same_model = resumed and resumed.base_model.name == recipe.base_model
     run = RunInfo(
@@ -156,7 +163,7 @@ def _refuse_changes(earlier: RunInfo, run: RunInfo, accept_new_versions: bool) -
     before, now = _fixed(earlier), _fixed(run)
     remedy = "Restore it, or start a new run with another --run-dir."
     for what, value in before.items():
-        if now[what] != value:
+        if now.get(what, value) != value:
             raise InputError(
                 f"Cannot resume {run.directory}: {what} changed from {value} to {now[what]}. "
                 f"{remedy}"

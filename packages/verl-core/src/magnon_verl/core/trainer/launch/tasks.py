@@ -1,6 +1,5 @@
 """Gathers the tasks that a recipe names, as the rows that the run will train and validate on."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from magnon_verl.core.data.generate import Split, generate
+from magnon_verl.core.data.split import Splits, hold_out, sharing_an_origin
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.readers.hub import is_dataset_id
@@ -15,13 +15,11 @@ from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.recipes.schema import Source
+from magnon_verl.core.trainer.launch.imported import imported_rows
 
 log = logging.getLogger(__name__)
 
-Splits = dict[Split, list[TaskRow]]
-
 _TEST_NAMES = ("test", "validation", "val")
-_MOST_HELD_OUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,10 +45,18 @@ def needs_hub(recipe: Recipe) -> bool:
     return any(is_dataset_id(path) for path in paths if path)
 
 
+def needs_importing(recipe: Recipe) -> bool:
+    """Whether gathering the tasks would run an importer and the verifiers."""
+    return any(source.importer for source in sources(recipe))
+
+
 def gather_tasks(recipe: Recipe) -> Tasks:
     """Read or generate the tasks. The same recipe and files always give the same rows."""
     dataset = recipe.dataset
     parts = [_read(source, recipe, dataset.test_path) for source in sources(recipe)]
+    shared_test = _rows(dataset.test_path) if dataset.test_path else []
+    tested = shared_test or [row for part in parts for row in part["test"]]
+    parts = [_without_origins_of(tested, part) for part in parts]
     if dataset.mix:
         parts = _mixed(parts, [source.weight for source in dataset.mix])
     splits: Splits = {
@@ -58,7 +64,7 @@ def gather_tasks(recipe: Recipe) -> Tasks:
         "test": [row for part in parts for row in part["test"]],
     }
     if dataset.test_path:
-        splits["test"] = _rows(dataset.test_path)
+        splits["test"] = shared_test
     source = " + ".join(s.path or f"{s.generator} (seed {s.seed})" for s in sources(recipe))
     if not splits["test"]:
         raise InputError(f"{source} leaves no tasks to validate on. Set dataset.test_path.")
@@ -73,6 +79,18 @@ def gather_tasks(recipe: Recipe) -> Tasks:
     return Tasks(
         {name: [_judged(r, recipe) for r in rows] for name, rows in splits.items()}, source
     )
+
+
+def _without_origins_of(tested: list[TaskRow], part: Splits) -> Splits:
+    leaked = {id(row): row for row in sharing_an_origin({"train": part["train"], "test": tested})}
+    if leaked:
+        example = next(iter(leaked.values()))
+        log.warning(
+            "%d tasks are not trained on, because a held-out task has their origin, such as %s.",
+            len(leaked),
+            example.tags["origin"],
+        )
+    return {"train": [row for row in part["train"] if id(row) not in leaked], "test": part["test"]}
 
 
 def _warn_of_leaks(splits: Splits) -> None:
@@ -92,12 +110,12 @@ def _read(source: Source, recipe: Recipe, shared_test: str | None) -> Splits:
         return _generated(source, source.generator, recipe)
     assert source.path
     path, test_path = source.path, source.test_path
-    if (folder := Path(path).expanduser()).is_dir():
+    if not source.importer and (folder := Path(path).expanduser()).is_dir():
         path = _file_in(folder, ["train"]) or ""
         if not path:
             raise InputError(f"{folder} has no train.jsonl, train.parquet or the like.")
         test_path = test_path or _file_in(folder, _TEST_NAMES)
-    rows = _rows(path)
+    rows = imported_rows(source, recipe) if source.importer else _rows(path)
     if shared_test:
         return {"train": rows, "test": []}
     if test_path:
@@ -106,7 +124,7 @@ def _read(source: Source, recipe: Recipe, shared_test: str | None) -> Splits:
         for name in _TEST_NAMES:
             with suppress(InputError):
                 return {"train": rows, "test": _rows(f"{path}:{name}")}
-    return _hold_out(rows, source.test_size)
+    return hold_out(rows, source.test_size)
 
 
 def _generated(source: Source, name: str, recipe: Recipe) -> Splits:
@@ -141,17 +159,6 @@ def _rows(path: str) -> list[TaskRow]:
     if not rows:
         raise InputError(f"{path} holds no tasks.")
     return rows
-
-
-def _hold_out(rows: list[TaskRow], size: int) -> Splits:
-    """By prompt, so that a task which is in the file twice does not land on both sides."""
-    keys = [hashlib.sha256(repr(row.messages).encode()).digest() for row in rows]
-    distinct = sorted(set(keys))
-    held = set(distinct[: min(size, max(int(len(distinct) * _MOST_HELD_OUT), 1))])
-    return {
-        "train": [row for row, key in zip(rows, keys, strict=True) if key not in held],
-        "test": [row for row, key in zip(rows, keys, strict=True) if key in held],
-    }
 
 
 def _mixed(parts: list[Splits], weights: Sequence[float]) -> list[Splits]:
