@@ -10,6 +10,7 @@ from magnon_verl.volterra.cosim.task import CocotbSettings, CocotbTask
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.layout.task import LayoutTask
 from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
+from magnon_verl.volterra.rtl_reward import RtlReward, whole_design, with_lazy_fillings
 from magnon_verl.volterra.testbench.task import TestbenchTask
 from magnon_verl.volterra.tools import ICARUS, VERILATOR, YOSYS
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from magnon_verl.volterra.testbench.bench import Testbench
 
 
-class CocotbReward(Reward[CocotbTask, "Bench"]):
+class CocotbReward(RtlReward[CocotbTask, "Bench"]):
     """Pass when a Verilog design passes the task's cocotb tests."""
 
     task_type = CocotbTask
@@ -39,7 +40,7 @@ class CocotbReward(Reward[CocotbTask, "Bench"]):
         return self._verifier.prepare(task)
 
     def score(self, prepared: "Bench", response: str) -> Verdict:
-        return self._verifier.judge(prepared, response)
+        return self._verifier.judge(prepared, whole_design(prepared.task, response))
 
     def bounds(self, task: CocotbTask) -> Bounds:
         return Bounds(best_fail=0.5 if self.settings.partial_credit else 0.0)
@@ -47,19 +48,20 @@ class CocotbReward(Reward[CocotbTask, "Bench"]):
     def trivial_answers(self, prepared: "Bench", solution: str | None) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.cosim import wrong
 
-        return wrong.trivial_answers(prepared, solution)
+        design = solution and whole_design(prepared.task, solution)
+        return with_lazy_fillings(prepared.task, wrong.trivial_answers(prepared, design))
 
     def mutants(self, prepared: "Bench", solution: str, rng: Random) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.cosim import wrong
 
-        return wrong.mutants(prepared, solution, rng)
+        return wrong.mutants(prepared, whole_design(prepared.task, solution), rng)
 
     def close(self) -> None:
         if verifier := self.__dict__.pop("_verifier", None):
             verifier.close()
 
 
-class TestbenchReward(Reward[TestbenchTask, "Testbench"]):
+class TestbenchReward(RtlReward[TestbenchTask, "Testbench"]):
     """Pass when a self-checking Verilog testbench accepts the design."""
 
     task_type = TestbenchTask
@@ -83,7 +85,7 @@ class TestbenchReward(Reward[TestbenchTask, "Testbench"]):
         return distinct_mutants(prepared.reference, solution, rng)
 
 
-class EquivReward(Reward[EquivTask, "Checker"]):
+class EquivReward(RtlReward[EquivTask, "Checker"]):
     """Pass when a design is proved to match the reference or, failing that, simulates alike."""
 
     task_type = EquivTask
@@ -96,18 +98,18 @@ class EquivReward(Reward[EquivTask, "Checker"]):
         return Checker(task, self.budget.cpu_s)
 
     def score(self, prepared: "Checker", response: str) -> Verdict:
-        return prepared.judge(response)
+        return prepared.judge(whole_design(prepared.task, response))
 
     def trivial_answers(self, prepared: "Checker", solution: str | None) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.verilog.mutate import constants
 
-        return constants(prepared.reference)
+        return with_lazy_fillings(prepared.task, constants(prepared.reference))
 
     def mutants(self, prepared: "Checker", solution: str, rng: Random) -> Iterable[WrongAnswer]:
-        return prepared.mutants(solution, rng)
+        return prepared.mutants(whole_design(prepared.task, solution), rng)
 
 
-class RtlDrcReward(Reward[RtlDrcTask, RtlDrcTask]):
+class RtlDrcReward(RtlReward[RtlDrcTask, RtlDrcTask]):
     """Pass when a design synthesizes with no latch, loop, double driver or undriven output."""
 
     task_type = RtlDrcTask

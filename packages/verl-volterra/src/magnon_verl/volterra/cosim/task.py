@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from magnon_verl.core import Settings, Task
+from magnon_verl.volterra.verilog.line_range import LineRange
 
 TEST_MODULE = "test_design"
 
@@ -44,6 +45,8 @@ class CocotbTask(Task):
     """Seeds the tests' random stimulus."""
     reference: str | None = None
     """A correct design. It must pass the tests, and answers must have its ports."""
+    hole: LineRange | None = None
+    """The first and last of the reference's lines that the answer takes the place of."""
     library: str = ""
     """Verilog that the task supplies, which the answer may instantiate."""
     module: Name | None = None

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from magnon_verl.core import Task
+from magnon_verl.volterra.verilog.line_range import LineRange
 
 
 class EquivTask(Task):
@@ -16,6 +17,8 @@ class EquivTask(Task):
     """Modules, packages and interfaces that the reference and the answer may use."""
     parameters: dict[str, int | str] = Field(default_factory=dict)
     """Values for the parameters of `top` in both designs. A string is an expression or a type."""
+    hole: LineRange | None = None
+    """The first and last of the reference's lines that the answer takes the place of."""
     seed: int = 0
     cycles: int = Field(default=1000, ge=16, le=100_000)
     """The length of the stimulus: clock cycles, or input vectors where there is no clock."""

@@ -1,0 +1,1 @@
+"""`data import rtl`: makes tasks from the modules of a Verilog repository."""

@@ -1,0 +1,50 @@
+"""`fill` tasks: code is removed, and the model writes it from what surrounds it."""
+
+import re
+from collections.abc import Iterator
+
+from magnon_verl.volterra.mining.prompts import site_task
+from magnon_verl.volterra.mining.sites import ASSIGNMENT, BODY, Site, sites
+from magnon_verl.volterra.mining.workbench import MinedTask, Streams, Workbench
+
+MARK = "/* MISSING */"
+
+# Longer bodies cannot be written, to the last cycle, from a header and its comments.
+_MOST_BODY_LINES = 100
+
+
+def fill_tasks(bench: Workbench) -> Streams:
+    """A stream of tasks for each level."""
+    return [_tasks(bench, level) for level in bench.options.levels]
+
+
+def fill_sites(bench: Workbench, level: int) -> list[Site]:
+    """The sites of a level that can be written anew, in a seeded order."""
+    found = [s for s in sites(bench.module, level) if s.hole.text.count("\n") < _MOST_BODY_LINES]
+    return bench.rng(f"fill/{level}").sample(found, len(found))
+
+
+def fill_task(bench: Workbench, site: Site) -> MinedTask | None:
+    """The task of writing one site, not yet checked. None if its prompt is too long."""
+    name = bench.module.name
+    indent = re.match(r" *", site.hole.text.lstrip("\n"))
+    marked = f"{indent[0] if indent else ''}{MARK}"
+    if site.level == ASSIGNMENT:
+        remark = site.hole.text.split("\n")[-1].partition(";")[2]
+        marked = f"{site.lead} {MARK};{remark}"
+        wanted = f"Write the incomplete statement in full, in a code block. It is from `{name}`."
+    elif site.level == BODY:
+        wanted = f"Write the whole Verilog module `{name}`, with its missing body, in a code block."
+    else:
+        wanted = (
+            f"Code is missing from the Verilog module `{name}`. Give only the code that takes the "
+            "place of the mark, in a code block."
+        )
+    return site_task(bench, site, wanted, marked)
+
+
+def _tasks(bench: Workbench, level: int) -> Iterator[MinedTask | None]:
+    for site in fill_sites(bench, level):
+        if task := fill_task(bench, site):
+            sound = bench.needs_work(site) and bench.refutes_the_echo(site, task.prompt)
+            yield task if sound else None

@@ -1,0 +1,79 @@
+"""Puts a prompt and its solution together, in the same way for every kind of task."""
+
+import re
+import textwrap
+
+from magnon_verl.core import Tags
+from magnon_verl.volterra.mining.excerpt import excerpt, supplied
+from magnon_verl.volterra.mining.module import Module
+from magnon_verl.volterra.mining.sites import ASSIGNMENT, BLOCK, BODY, STATEMENT, Site
+from magnon_verl.volterra.mining.workbench import MinedTask, Workbench
+from magnon_verl.volterra.verilog.hole import as_response
+from magnon_verl.volterra.verilog.names import names_from_outside
+from magnon_verl.volterra.verilog.tokens import names_in, without_comments
+
+_CONTEXT_CHARS = {ASSIGNMENT: 1500, STATEMENT: 3000, BLOCK: 6000}
+
+
+def site_task(
+    bench: Workbench,
+    site: Site,
+    instruction: str,
+    in_its_place: str,
+    remark: str = "",
+    tags: Tags | None = None,
+) -> MinedTask | None:
+    """The task of writing a site, shown with other text there. None if the prompt is too long.
+
+    Args:
+        bench: The module's workbench.
+        site: What the answer takes the place of. For a body, the answer is the whole module.
+        instruction: The prompt's first paragraph.
+        in_its_place: What the prompt shows at the site.
+        remark: A paragraph to follow the code.
+        tags: Those that only this task has.
+    """
+    module, options = bench.module, bench.options
+    if site.level == BODY:
+        shown = "\n".join(filter(None, [module.comment, site.hole.filled(in_its_place)]))
+        task, answer = module.task, module.text
+    else:
+        room = options.context_chars or _CONTEXT_CHARS[site.level]
+        shown = excerpt(module, site, in_its_place, room)
+        task = module.task | {"hole": list(site.lines)}
+        answer = textwrap.dedent(site.hole.text)
+    paragraphs = [instruction, *surroundings(module, answer, shown), as_response(shown), remark]
+    prompt = "\n\n".join(filter(None, paragraphs))
+    if len(prompt) > options.max_prompt_chars:
+        return None
+    if site.level != BODY and set(names_from_outside(site.hole, module.library)) - set(
+        re.findall(r"[\w$]+", prompt)
+    ):
+        return None
+    begun = {}
+    if site.lead:
+        answer = (
+            f"{site.lead} {' '.join(without_comments(module.parsed.spelling(site.node)).split())};"
+        )
+        if options.prefill:
+            begun = {"prefill": f"```verilog\n{site.lead}", "stop": ";", "suffix": "\n```"}
+    return MinedTask(
+        level=site.level,
+        prompt=prompt,
+        task=task,
+        solution=as_response(answer),
+        tags=tags or {},
+        **begun,
+    )
+
+
+def surroundings(module: Module, answer: str, shown: str) -> list[str]:
+    """Paragraphs on what the judge supplies: definitions from the library, and parameters."""
+    paragraphs = []
+    if declarations := supplied(module, answer):
+        paragraphs += ["These are supplied, so do not define them:", as_response(declarations)]
+    named = set(names_in(f"{shown}\n{answer}"))
+    values = [f"{name} = {value}" for name, value in module.parameters.items() if name in named]
+    if values:
+        paragraphs.append(f"It is checked with {', '.join(values)}.")
+    return paragraphs
