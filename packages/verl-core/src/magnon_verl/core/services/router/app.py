@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 import prometheus_client as prometheus
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
@@ -28,6 +28,7 @@ from magnon_verl.core.services.remote_settings import (
 )
 from magnon_verl.core.services.router.admission import Admission, QueueFull
 from magnon_verl.core.services.router.catalogue import Catalogue
+from magnon_verl.core.services.router.nemo_gym import nemo_gym_routes
 from magnon_verl.core.services.web import BEARER, REFUSALS, bad_field, base_app
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -85,15 +86,21 @@ def router_app(
     listing = catalogue.model_dump_json()
     full = {"description": "A reward's queue is full. Send the batch again after `Retry-After`."}
 
-    @api.post("/score", response_model=ScoreReply, responses={429: full})
-    async def score(request: ScoreRequest) -> Response:
-        """Score samples. A broken task gets an `error` verdict, and does not affect the rest."""
+    async def verdicts(request: ScoreRequest) -> list[Verdict]:
         futures = await run_in_threadpool(desk.accept, request)
         # Last first: by the time that it is done, most of the others are too.
         for future in reversed(futures):
             if not future.done():
                 await asyncio.wrap_future(future)
-        reply = ScoreReply.model_construct(verdicts=[future.result() for future in futures])
+        return [future.result() for future in futures]
+
+    async def verdict(sample: Sample, _: Request) -> Verdict:
+        return (await verdicts(ScoreRequest.model_construct(samples=[sample])))[0]
+
+    @api.post("/score", response_model=ScoreReply, responses={429: full})
+    async def score(request: ScoreRequest) -> Response:
+        """Score samples. A broken task gets an `error` verdict, and does not affect the rest."""
+        reply = ScoreReply.model_construct(verdicts=await verdicts(request))
         return Response(reply.model_dump_json(), media_type="application/json")
 
     @api.get("/rewards", response_model=Catalogue)
@@ -102,6 +109,7 @@ def router_app(
         return Response(listing, media_type="application/json")
 
     app.include_router(api)
+    app.include_router(nemo_gym_routes(verdict))
     return app
 
 
