@@ -70,6 +70,7 @@ def story(training, closed_network):
             "training.max_steps": STEPS,
             "training.save_every": SAVE_EVERY,
             "training.validate_every": 4,
+            "validation.keep_best": False,
             "warm_start.steps": 2,
         },
     )

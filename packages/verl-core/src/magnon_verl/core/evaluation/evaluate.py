@@ -112,5 +112,4 @@ def _result(
 ) -> Result:
     names = {"id": f"{row.id}/{number}", "task_id": row.id, "task_digest": digest(row)}
     fields = {"sample": number, "response": response, "tags": row.tags}
-    benchmark = {"benchmark_passed": verdict.details.get("benchmark_passed")}
-    return Result.model_validate({**dict(verdict), **names, **fields, **benchmark, **more})
+    return Result.model_validate({**dict(verdict), **names, **fields, **more})

@@ -19,6 +19,7 @@ from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.runs import RunWriter, Summary
 from magnon_verl.core.trainer.launch.preparation import prepare, with_environment
 from magnon_verl.core.trainer.launch.run_spec import Outcome, RunSpec
+from magnon_verl.core.trainer.launch.steering_checks import stays_stopped
 
 _TICK_S = 0.5
 
@@ -72,7 +73,7 @@ def train(
     with run.locked():
         info = prepare(recipe, run, dry_run=False, accept_new_versions=accept_new_versions)
         done = info.resumed_from.step if info.resumed_from else 0
-        if done >= recipe.training.max_steps:
+        if done >= recipe.training.max_steps or stays_stopped(recipe, run, done):
             if run.summary().status != "succeeded":
                 run.start(info.model_copy(update={"device": run.info().device}), done)
                 run.finish("succeeded", model=_final_model(run))

@@ -14,10 +14,12 @@ from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.run_hook import DataFile, RunInfo
 from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.runs import RunDirectory
+from magnon_verl.core.runs.records import validation_sampling
 from magnon_verl.core.scoring.connect import ROUTER_VARIABLE, connect
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.core.trainer.launch.base_model import find_model
 from magnon_verl.core.trainer.launch.imported import check_importers
+from magnon_verl.core.trainer.launch.steering_checks import read_validation_sets, stage_steering
 from magnon_verl.core.trainer.launch.stored_tasks import stored_tasks
 from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, needs_hub, needs_importing
 from magnon_verl.core.trainer.rollout.training_data import stage_training_data
@@ -61,6 +63,9 @@ def prepare(
         tasks = None
         check_importers(recipe)
     versions = _check_rewards(recipe, tasks, dry_run)
+    sets = read_validation_sets(recipe, dry_run=dry_run)
+    for name, rows in sets.items():
+        _check_rewards(recipe, Tasks({"test": list(rows)}, name), dry_run)
     same_model = resumed and resumed.base_model.name == recipe.base_model
     run = RunInfo(
         run_id=earlier.run_id if earlier else uuid.uuid4().hex,
@@ -84,6 +89,7 @@ def prepare(
         _refuse_changes(resumed, run, accept_new_versions)
     if tasks:
         stage_training_data(recipe, tasks.splits, directory, dry_run=dry_run)
+        stage_steering(recipe, tasks.splits["train"], sets, directory)
         for data in run.data:
             with replacing(data.path) as file:
                 file.write(tasks.text(data.split))
@@ -190,6 +196,7 @@ def _fixed(run: RunInfo) -> dict[str, object]:
         "training.truncated": recipe.training.truncated,
         "training.prompts_per_step": recipe.training.prompts_per_step,
         "training.learning_rate": recipe.training.learning_rate,
+        "(validation.samples, validation.temperature)": validation_sampling(run.recipe),
         "critic.learning_rate": recipe.critic.learning_rate,
         "a setting of VeRL's optimizer": {
             key.lstrip("+"): value

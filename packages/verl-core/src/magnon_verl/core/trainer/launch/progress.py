@@ -7,6 +7,7 @@ from typing import Self
 
 from rich.console import Console
 
+from magnon_verl.core.evaluation.showing import spelt_out
 from magnon_verl.core.runs import RunDirectory, StepMetrics, Summary, Validation
 
 _COMPONENT = "reward/component/"
@@ -20,7 +21,8 @@ class Progress:
         self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
         self._status = self._console.status("Checking the tasks, and loading VeRL")
         self._step: int | None = None
-        self._validated = -1
+        self._validated: dict[str, int] = {}
+        self._resumed_after = -1
         self._durations: deque[float] = deque(maxlen=20)
 
     def __enter__(self) -> Self:
@@ -49,17 +51,18 @@ class Progress:
     def _begin(self) -> None:
         run = self._run.info()
         self._step = run.resumed_from.step if run.resumed_from else 0
-        self._validated = self._step if run.resumed_from else -1
+        self._resumed_after = self._step if run.resumed_from else -1
         how = f"Resuming after step {self._step}" if run.resumed_from else "Training"
         self._console.print(
             f"{how}: {run.base_model.name} on the {run.device.upper()}. Log: {self._run.log_file}"
         )
 
     def _show_validation(self, summary: Summary, up_to: int) -> None:
-        for entry in summary.validation:
-            if self._validated < entry.step <= up_to:
-                self._validated = entry.step
-                self._console.print(f"held out, after step {entry.step}: {_figures(entry)}")
+        for name, history in {"held out": summary.validation, **summary.sets}.items():
+            for entry in history:
+                if self._validated.get(name, self._resumed_after) < entry.step <= up_to:
+                    self._validated[name] = entry.step
+                    self._console.print(f"{name}, after step {entry.step}: {_figures(entry)}")
 
     def _line(self, record: StepMetrics, max_steps: int) -> str:
         metrics = record.metrics
@@ -82,16 +85,26 @@ class Progress:
 
 def conclusion(summary: Summary) -> str:
     """The figures before and after, and where the model is."""
-    lines = []
-    if summary.validation:
-        last = summary.validation[-1]
-        lines += [
-            f"Held-out pass rate before: {_figures(summary.validation[0])}",
-            f"Held-out pass rate after {last.step} steps: {_figures(last)}",
-        ]
+    lines = [f"Stopped early. {summary.stopped_early}"] if summary.stopped_early else []
+    titled = {f"Pass rate on {name}": history for name, history in summary.sets.items()}
+    for title, history in ({"Held-out pass rate": summary.validation} | titled).items():
+        if history:
+            first, last = history[0], history[-1]
+            before = f"after {first.step} steps" if first.step else "before"
+            lines.append(f"{title} {before}: {_figures(first)}")
+            lines.append(f"{title} after {last.step} steps: {_figures(last)}")
+            lines += [_by_tag(name, first, last) for name in last.by_tag if name in first.by_tag]
     return "\n".join([*lines, f"Model: {summary.model}"])
+
+
+def _by_tag(name: str, first: Validation, last: Validation) -> str:
+    before, after = first.by_tag[name], last.by_tag[name]
+    parts = [f"{key}: {before[key]:.0%} to {after[key]:.0%}" for key in after if key in before]
+    return spelt_out(f"  by {name}: {'; '.join(parts)}")
 
 
 def _figures(entry: Validation) -> str:
     reasons = ", ".join(f"{reason} {count}" for reason, count in entry.reasons.items())
-    return f"{entry.pass_rate:.1%} of {entry.tasks} tasks ({reasons})"
+    k = max(entry.pass_at_k, default=0)
+    at_k = f", pass@{k} {entry.pass_at_k[k]:.1%}" if k else ""
+    return f"{entry.pass_rate:.1%} of {entry.tasks} tasks{at_k} ({reasons})"

@@ -18,6 +18,7 @@ from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.trainer.launch.model_checks import check_model
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
+from magnon_verl.core.trainer.launch.steering_checks import staged_sets
 from magnon_verl.core.trainer.launch.verl_config import build_config
 from magnon_verl.core.trainer.losses.batch import length
 from magnon_verl.core.trainer.rollout.prompts import Example, PromptEncoder
@@ -90,7 +91,8 @@ class Session:
                 f"{recipe.base_model} reads {context} tokens at most."
             )
         rows = {d.split: [row for _, row in read_tasks(d.path)] for d in self._spec.run.data}
-        lengths = [(_prompt_length(r, encoder), r.id) for split in rows.values() for r in split]
+        splits = (*rows.values(), *staged_sets(recipe, self._spec.run))
+        lengths = [(_prompt_length(row, encoder), row.id) for split in splits for row in split]
         if too_long := [found for found in lengths if found[0] > limit]:
             most, name = max(too_long)
             raise InputError(

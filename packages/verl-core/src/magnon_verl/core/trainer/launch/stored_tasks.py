@@ -8,7 +8,7 @@ from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.run_hook import RunInfo
 from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.runs import RunDirectory
-from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, needs_hub, sources
+from magnon_verl.core.trainer.launch.tasks import Tasks, gather_tasks, sources
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def stored_tasks(recipe: Recipe, earlier: RunInfo, directory: RunDirectory) -> T
 
     None where a task file has changed since, so that the run refuses to resume.
     """
-    if _asked_for(recipe) != _asked_for(Recipe.model_validate(earlier.recipe)) or needs_hub(recipe):
+    if _asked_for(recipe) != _asked_for(Recipe.model_validate(earlier.recipe)):
         return None
     texts: dict[Split, str] = {}
     for data in earlier.data:
@@ -48,4 +48,6 @@ def _asked_for(recipe: Recipe) -> tuple[object, ...]:
 
 
 def _lines(tasks: Tasks) -> list[str]:
-    return sorted(row.to_json() for rows in tasks.splits.values() for row in rows)
+    """Without tags, which change neither a prompt nor a verdict."""
+    rows = (row for rows in tasks.splits.values() for row in rows)
+    return sorted(row.model_copy(update={"tags": {}}).to_json() for row in rows)

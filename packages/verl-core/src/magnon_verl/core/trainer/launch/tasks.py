@@ -58,6 +58,7 @@ def gather_tasks(recipe: Recipe) -> Tasks:
     tested = shared_test or [row for part in parts for row in part["test"]]
     parts = [_without_origins_of(tested, part) for part in parts]
     if dataset.mix:
+        parts = _tagged(parts, dataset.mix)
         parts = _mixed(parts, [source.weight for source in dataset.mix])
     splits: Splits = {
         "train": [row for part in parts for row in part["train"]],
@@ -159,6 +160,20 @@ def _rows(path: str) -> list[TaskRow]:
     if not rows:
         raise InputError(f"{path} holds no tasks.")
     return rows
+
+
+def _tagged(parts: list[Splits], mix: Sequence[Source]) -> list[Splits]:
+    """Give each row the tag `mix`, which names its source: a generator, or a file or folder."""
+    names = [source.generator or Path(source.path or "").name for source in mix]
+    if len(set(names)) < len(names):
+        names = [f"{number}/{name}" for number, name in enumerate(names, 1)]
+    return [
+        {
+            split: [row.model_copy(update={"tags": row.tags | {"mix": name}}) for row in rows]
+            for split, rows in part.items()
+        }
+        for part, name in zip(parts, names, strict=True)
+    ]
 
 
 def _mixed(parts: list[Splits], weights: Sequence[float]) -> list[Splits]:

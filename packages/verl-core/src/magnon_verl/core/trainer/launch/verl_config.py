@@ -14,6 +14,7 @@ from verl.utils.config import omega_conf_to_dataclass, validate_config
 
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.recipes.schema import EpisodeOptions
+from magnon_verl.core.runs.records import validation_sampling
 from magnon_verl.core.trainer.launch.algorithm_config import (
     algorithm_settings,
     check_engine,
@@ -139,6 +140,7 @@ def _run(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
 def _algorithm(spec: RunSpec) -> dict[str, Any]:
     training = spec.recipe.training
     longest = training.max_prompt_tokens + training.max_response_tokens
+    samples, temperature = validation_sampling(spec.run.recipe)
     return {
         "data.train_batch_size": training.prompts_per_step,
         "data.max_prompt_length": training.max_prompt_tokens,
@@ -150,6 +152,9 @@ def _algorithm(spec: RunSpec) -> dict[str, Any]:
         f"{_ROLLOUT}.n": training.rollout_n,
         f"{_ROLLOUT}.temperature": training.temperature,
         f"{_ROLLOUT}.seed": training.seed,
+        f"{_ROLLOUT}.val_kwargs.n": samples,
+        f"{_ROLLOUT}.val_kwargs.temperature": temperature,
+        f"{_ROLLOUT}.val_kwargs.do_sample": temperature > 0,
         f"{_ROLLOUT}.max_model_len": longest,
         f"{_ACTOR}.optim.lr": training.learning_rate,
         f"{_ACTOR}.ppo_mini_batch_size": training.prompts_per_step,

@@ -15,6 +15,7 @@ from magnon_verl.core.trainer.rollout.sample_buffer import SampleBuffer, reward_
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
 from magnon_verl.core.trainer.verl.agent_loop_manager import start_agent_loops
 from magnon_verl.core.trainer.verl.algorithms import algorithm_classes
+from magnon_verl.core.trainer.verl.steering import Steering
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +125,8 @@ def fit(config: Any) -> None:
     transfer_queue.init(config.transfer_queue)
     trainer, succeeded = None, False
     try:
-        trainer = type(stock.__name__, (RunRecorder, *algorithm_classes(config), stock), {})(config)
+        bases = (Steering, RunRecorder, *algorithm_classes(config), stock)
+        trainer = type(stock.__name__, bases, {})(config)
         trainer.init()
         clients = trainer.get_llm_client(), trainer.get_teacher_client()
         trainer.fit(start_agent_loops(config, trainer.samples, *clients))
