@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue, ValidationError
 
@@ -20,7 +20,14 @@ from magnon_verl.core.protocol.reward import AnyReward, Bounds, Budget, Settings
 from magnon_verl.core.protocol.rows import Message, Task, TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring.judge import Case
-from magnon_verl.core.scoring.weights import check_lead, check_weights, heaviest
+from magnon_verl.core.scoring.weights import (
+    ONLY_IF,
+    Gates,
+    check_lead,
+    check_weights,
+    gates_of,
+    heaviest,
+)
 
 SettingsByName = Mapping[str, Mapping[str, JsonValue]]
 
@@ -68,6 +75,7 @@ class Plan:
     bounds: Bounds
     episode: EnvCase | None = None
     """For a multi-turn row. The other fields are then of the reward that its task names, if any."""
+    gates: Gates = field(default_factory=dict)
 
     @property
     def lead(self) -> Component:
@@ -92,9 +100,10 @@ class RewardPlanner:
         components = {name: self._component(name, task_json) for name in weights}
         lead = components[heaviest(weights)]
         bounds = lead.reward.bounds(lead.task)
-        check_weights(weights, bounds)
+        gates = gates_of(weights, row.task, self.settings)
+        check_weights(weights, bounds, gates)
         check_lead(weights, {name for name in weights if components[name].reward.secondary})
-        return Plan(weights, components, bounds)
+        return Plan(weights, components, bounds, gates=gates)
 
     def _component(self, name: str, task_json: str) -> Component:
         reward, settings_json = self._configured(name)
@@ -107,7 +116,7 @@ class RewardPlanner:
     def _configured(self, name: str) -> tuple[AnyReward, str]:
         if name not in self._rewards:
             kind = registry.get_reward(name)
-            given = self.settings.get(name, {})
+            given = {k: v for k, v in self.settings.get(name, {}).items() if k != ONLY_IF}
             settings, budget = parse_options(name, kind, given, self.timeout_s)
             self._rewards[name] = kind(settings, budget), settings.model_dump_json()
         return self._rewards[name]

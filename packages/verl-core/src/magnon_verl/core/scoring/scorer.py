@@ -82,7 +82,7 @@ class Scorer(ScoringBackend):
         else:
             assert not isinstance(response, tuple)
             calls = reward_calls(plan, response)
-            merge = partial(combine, row.id, plan.weights, bounds=plan.bounds)
+            merge = partial(combine, row.id, plan.weights, bounds=plan.bounds, gates=plan.gates)
 
         # 3. Get each verdict from an identical answer, the cache or a worker, and merge them.
         return self._dispatcher.submit(calls, merge)

@@ -17,8 +17,10 @@ training:
   max_response_tokens: 2048
   truncated: fail
 
-# A wrong design earns at most 0.3, and a right one at least 0.7.
+# A wrong design earns at most 0.1, and a right one at least 0.7.
 reward_config:
   volterra.equiv.weight: 0.7
   volterra.rtl_drc.weight: 0.2
+  # Otherwise a clean stub would beat a near miss that has a latch.
+  volterra.rtl_drc.only_if: volterra.equiv
   format.weight: 0.1

@@ -15,7 +15,7 @@ from magnon_verl.core.protocol.reward import Bounds, Settings
 from magnon_verl.core.recipes import Recipe, algorithms, load_recipe
 from magnon_verl.core.recipes.schema import Cluster, Environment, Training, WarmStart
 from magnon_verl.core.scoring.scorer import Scorer
-from magnon_verl.core.scoring.weights import check_lead, check_weights
+from magnon_verl.core.scoring.weights import check_lead, check_weights, gates_of
 from magnon_verl.core.services.remote_settings import check_remote_settings
 
 _NAME = r"[A-Za-z0-9](?!.*\.\.)[\w.-]{0,95}"
@@ -198,4 +198,5 @@ def _check_scoring(recipe: Recipe, shipped: Recipe) -> None:
     if weights and weights.keys() <= set(registry.names("rewards")):
         shares = {name: weight / sum(weights.values()) for name, weight in weights.items()}
         check_lead(shares, {name for name in shares if registry.get_reward(name).secondary})
-        check_weights(shares, Bounds())  # the kindest bounds; each task's own are checked later
+        # These are the kindest bounds. Each task's own are checked later.
+        check_weights(shares, Bounds(), gates_of(shares, {}, recipe.scoring_settings))
