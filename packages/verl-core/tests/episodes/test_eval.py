@@ -150,6 +150,26 @@ def test_a_server_that_cannot_work_stops_the_run_early(evaluate, server, jsonl, 
     assert len(server.requests) < 20
 
 
+def test_refused_prompts_cost_only_their_tasks_now_and_on_resuming(
+    evaluate, server, jsonl, results, tmp_path
+):
+    server.answer = lambda body: (400, "no") if "bad" in body["messages"][0]["content"] else GOOD
+    tasks = jsonl(map(task, ["bad1", "bad2", "bad3", "bad4", "good"]))
+    for _ in range(2):
+        code, out, _ = evaluate(tasks, "-n", 4, "--json", "--request", "top_k=20")
+        assert (code, json.loads(out)["statuses"]) == (1, {"error": 16, "pass": 4})
+        manifest = json.loads((tmp_path / "out/eval.json").read_text())
+        assert manifest["server_sampling"] == {"top_k": 20, "min_p": 0, "repetition_penalty": 1}
+    assert {result["reason"] for result in results()} == {"prompt_refused", "ok"}
+
+
+def test_an_aborted_reply_is_an_error_and_no_wrong_answer(evaluate, server, jsonl, results):
+    aborted = {"message": {"content": "``"}, "finish_reason": "abort"}
+    server.answer = lambda body: (200, json.dumps({"choices": [aborted]}))
+    assert evaluate(jsonl([task("a")]), "--retries", 1)[0] == 1
+    assert (results()[0]["status"], len(server.requests)) == ("error", 2)
+
+
 @pytest.mark.parametrize("echoed", ["", "```\nx = "])
 def test_prefill_stop_and_suffix_make_up_the_response(evaluate, server, jsonl, results, echoed):
     server.answer = lambda body: f"{echoed}1\u2028; and more"

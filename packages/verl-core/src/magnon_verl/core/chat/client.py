@@ -74,7 +74,7 @@ class ChatClient:
                 raise InputError(str(refusal)) from None
             if len(served) > 1:
                 address = self._connection.address
-                raise InputError(f"Choose a model: {address} has {', '.join(served)}.")
+                raise InputError(f"Name the model to use: {address} has {', '.join(served)}.")
             self._model = served[0]
         return self._model
 

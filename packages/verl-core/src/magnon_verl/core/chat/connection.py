@@ -1,9 +1,10 @@
 """Single requests to a chat server, through the `openai` client. Nothing here retries."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 
 import aiohttp
+import httpx
 import httpx2
 import openai
 from pydantic import BaseModel, Field, JsonValue, ValidationError
@@ -12,6 +13,14 @@ from magnon_verl.core.chat.failures import failure_for
 from magnon_verl.core.chat.replies import ChatReply, ReplyReader
 from magnon_verl.core.machinery.retries import Transient
 from magnon_verl.core.protocol.errors import InputError
+
+# While a reply is read, its transport's errors come through. openai 2 is on httpx, and 3 on httpx2.
+_LOST_CONNECTION = (
+    openai.APIConnectionError,
+    aiohttp.ClientError,
+    httpx.RequestError,
+    httpx2.RequestError,
+)
 
 
 class _Model(BaseModel):
@@ -36,7 +45,7 @@ class Connection:
             base_url=self.address,
             api_key=api_key or "none",
             max_retries=0,
-            timeout=httpx2.Timeout(timeout_s, connect=10, pool=None),
+            timeout=openai.Timeout(timeout_s, connect=10, pool=None),
             # The default transport looks at every open connection for each request.
             http_client=openai.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0),  # no limit
@@ -47,9 +56,7 @@ class Connection:
     async def models(self) -> list[str]:
         """The names of the models that are served."""
         with self._translating_failures():
-            response = await self._client.get(
-                "models", cast_to=httpx2.Response, options={"headers": self._headers}
-            )
+            response = await self._client.models.with_raw_response.list(extra_headers=self._headers)
         try:
             return [model.id for model in _Models.model_validate_json(response.content).data]
         except ValidationError:
@@ -61,15 +68,11 @@ class Connection:
         """Post one request, and read its reply to the end, or until the text satisfies `until`."""
         reader = ReplyReader()
         with self._translating_failures():
-            # The raw response, as `openai`'s own types take any JSON for a completion.
-            response = await self._client.post(
-                "chat/completions",
-                body=body,
-                cast_to=httpx2.Response,
-                stream=True,
-                options={"headers": self._headers},
-            )
-            async with aclosing(response):
+            # The body is sent and read as it is: `openai`'s types take any JSON for a completion.
+            async with self._client.chat.completions.with_streaming_response.create(
+                model="", messages=(), extra_body=body, extra_headers=self._headers
+            ) as opened:
+                response = opened.http_response
                 if "text/event-stream" in response.headers.get("content-type", ""):
                     await _read_stream(response, reader, until)
                 else:
@@ -87,7 +90,7 @@ class Connection:
         except openai.APIStatusError as error:
             reply = error.response
             raise failure_for(self.address, reply.status_code, reply.headers, reply.text) from None
-        except (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError) as error:
+        except _LOST_CONNECTION as error:
             cause = error.__cause__ or error
             raise Transient(f"a connection that failed: {cause or type(cause).__name__}") from None
 

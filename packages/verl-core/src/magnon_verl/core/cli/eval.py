@@ -83,7 +83,9 @@ def evaluate(
         int, typer.Option(min=0, help="Make each sample a tree search of this many turns.")
     ] = 0,
     concurrency: Annotated[int, typer.Option(min=1, help="Chats with the model at once.")] = 16,
-    retries: Annotated[int, typer.Option(min=0, help="Of a failed request.")] = 5,
+    retries: Annotated[
+        int, typer.Option(min=0, help="Of a failed request. Waiting out status 429 uses none.")
+    ] = 5,
     api_key_env: Annotated[
         str, typer.Option(help="The variable that holds the server's key.")
     ] = "OPENAI_API_KEY",
@@ -180,6 +182,8 @@ async def _run(
                 bar = progress.add_task("Sampling", total=total, completed=total - len(wanted))
 
                 def store(result: Result) -> None:
+                    if isinstance(evaluator.policy, ServerPolicy):
+                        folder.note_server_sampling(evaluator.policy.client.sampling_in_force())
                     folder.add(result)
                     progress.advance(bar)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from magnon_verl.core.chat import PromptRefused
 from magnon_verl.core.episodes.chat import TurnForm
 from magnon_verl.core.episodes.live import Episodes
 from magnon_verl.core.episodes.rollout import roll_out
@@ -48,6 +49,8 @@ class Evaluator:
                 try:
                     store(await self._sample(row, number, places))
                     failures.clear()
+                except PromptRefused as error:
+                    store(_result(row, number, Verdict.error(error.reason, str(error)), ""))
                 except InfrastructureError as error:
                     store(_result(row, number, Verdict.error(error.reason, str(error)), ""))
                     failures.append(row.id)

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,6 +21,8 @@ from magnon_verl.core.protocol.errors import InputError, explain
 from magnon_verl.core.protocol.rows import Message, Tags, TaskRow
 from magnon_verl.core.protocol.verdict import Status
 from magnon_verl.core.runs.directory import read_lines
+
+log = logging.getLogger(__name__)
 
 EVAL_FORMAT = 1
 MANIFEST, RESULTS, TASKS = "eval.json", "results.jsonl", "evaluated_tasks.jsonl"
@@ -99,6 +102,8 @@ class Manifest(BaseModel, frozen=True):
     format_version: int = Field(default=EVAL_FORMAT, ge=1, le=EVAL_FORMAT)
     setup: dict[str, JsonValue]
     rewards: dict[str, dict[str, str]] = {}
+    server_sampling: dict[str, JsonValue] | None = None
+    """`top_k`, `min_p` and `repetition_penalty` on a server. Null is the server's own default."""
 
 
 def digest(row: TaskRow) -> str:
@@ -147,6 +152,7 @@ class ResultFolder:
         rewards: Mapping[str, dict[str, str]] | None = None,
     ) -> None:
         self.path = path
+        self._noted_sampling = False
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -188,6 +194,20 @@ class ResultFolder:
         with (self.path / RESULTS).open("a", encoding="utf-8") as file:
             file.write(result.model_dump_json() + "\n")
 
+    def note_server_sampling(self, in_force: Mapping[str, JsonValue] | None) -> None:
+        """Record what the server samples with. A value that earlier results lacked becomes null."""
+        if in_force is None or self._noted_sampling:
+            return
+        self._noted_sampling = True
+        noted = dict(in_force)
+        if self._has_earlier_results:
+            earlier = self._manifest.server_sampling or {}
+            changed = [name for name in noted if noted[name] != earlier.get(name)]
+            noted |= dict.fromkeys(changed)
+            if changed:
+                log.warning("Earlier results may have had another %s.", ", ".join(changed))
+        self._write_manifest(self._manifest.model_copy(update={"server_sampling": noted}))
+
     def finish(self, summary: Summary) -> None:
         """Write the figures."""
         with replacing(self.path / "summary.json") as file:
@@ -213,16 +233,23 @@ class ResultFolder:
         file = self.path / MANIFEST
         if not file.exists() and any((self.path / n).exists() for n in (RESULTS, "summary.json")):
             raise InputError(f"{self.path} holds results of something else. Choose another folder.")
-        if any(result.status != "error" for result in self.results()):
-            found = read_manifest(self.path).setup
+        self._has_earlier_results = any(result.status != "error" for result in self.results())
+        if self._has_earlier_results:
+            earlier = read_manifest(self.path)
+            found = earlier.setup
+            wanted = wanted.model_copy(update={"server_sampling": earlier.server_sampling})
             for key, value in wanted.setup.items():
                 if found.get(key) != value:
                     raise InputError(
                         f"The results in {self.path} were made with {key}={found.get(key)}, not "
                         f"{value}. Use the same options, or choose another folder."
                     )
-        with replacing(file) as manifest:
-            manifest.write(wanted.model_dump_json(indent=2) + "\n")
+        self._write_manifest(wanted)
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        with replacing(self.path / MANIFEST) as file:
+            file.write(manifest.model_dump_json(indent=2) + "\n")
 
 
 def summarise(results: Iterable[Result], ks: Sequence[int] | None = None) -> Summary:
