@@ -12,6 +12,8 @@ import pytest
 from downloads import BROWSER
 
 from magnon_verl.core import TaskRow
+from magnon_verl.core.cli.main import main
+from magnon_verl.core.evaluation.results import Result, ResultFolder, digest
 from magnon_verl.core.protocol.run_hook import BaseModelInfo, RunInfo
 from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.runs import RunWriter, SampleRecord
@@ -41,12 +43,29 @@ def records(step, groups, fields):
     ]
 
 
+def task_rows(count, prompt, tags):
+    """`tags` gives a task's tags from its number."""
+    return [
+        TaskRow(id=f"task{n}", reward="sim", prompt=f"{prompt}{n}", tags=tags(n) if tags else {})
+        for n in range(count)
+    ]
+
+
 @pytest.fixture
 def make_run(tmp_path):
     """A step is a string, with a word for each task and a letter of OUTCOMES for each answer."""
     numbers = count()
 
-    def make(steps, *, recipe=None, sample=None, metrics=None, prompt="Design it.", finish=True):
+    def make(
+        steps,
+        *,
+        recipe=None,
+        sample=None,
+        metrics=None,
+        prompt="Design it.",
+        tags=None,
+        finish=True,
+    ):
         run = RunWriter(tmp_path / f"run{next(numbers)}")
         fields = {"name": "demo", "base_model": "owner/base", "dataset": {"path": "/secret/tasks"}}
         info = RunInfo(
@@ -64,19 +83,54 @@ def make_run(tmp_path):
         )
         run.data_folder.mkdir(parents=True)
         for split in ("train", "test"):
-            rows = [TaskRow(id=f"task{n}", reward="sim", prompt=f"{prompt}{n}") for n in range(50)]
+            rows = task_rows(50, prompt, tags)
             (run.data_folder / f"{split}.jsonl").write_text("\n".join(r.to_json() for r in rows))
         run.start(info, max(len(steps), 1))
         for step, groups in enumerate(steps, 1):
             if step == 1:
                 run.add_validation(0, records(0, "P F F F", sample or {}))
-            run.add_step(step, metrics or {}, records(step, groups, sample or {}))
+            figures = metrics(step) if callable(metrics) else metrics or {}
+            run.add_step(step, figures, records(step, groups, sample or {}))
         if finish:
             run.add_validation(len(steps), records(len(steps), "P P P F", sample or {}))
             run.finish("succeeded")
         return run
 
     return make
+
+
+@pytest.fixture
+def make_evaluation(tmp_path):
+    """`groups` is as one step of `make_run`."""
+    numbers = count()
+
+    def make(groups, *, setup=None, versions=None, sample=None, prompt="Design it.", tags=None):
+        rows = {row.id: row for row in task_rows(len(groups.split()), prompt, tags)}
+        options = {"model": "m", "temperature": 1.0, "seed": 0} | (setup or {})
+        with ResultFolder(tmp_path / f"eval{next(numbers)}", options, versions) as folder:
+            folder.resume(list(rows.values()))
+            for number, record in enumerate(records(0, groups, {})):
+                row, fields = rows[record.task_id], dict(record) | (sample or {})
+                answer = {"role": "assistant", "content": fields["response"]}
+                fields |= {"messages": [*row.messages, answer], "tags": row.tags}
+                folder.add(Result(**fields, sample=number, task_digest=digest(row)))
+        return folder.path
+
+    return make
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `magnon-verl` in this process, and gives its status, output and error output."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
 
 
 class Browser:
@@ -104,8 +158,15 @@ class Browser:
         return self.value(f"{found}.map(e => {expression})")
 
     def click(self, selector):
+        self.call(f"/element/{self._element(selector)}/click")
+
+    def type(self, selector, text):
+        self.call(f"/element/{self._element(selector)}/clear")
+        self.call(f"/element/{self._element(selector)}/value", text=text)
+
+    def _element(self, selector):
         (element,) = self.call("/element", using="css selector", value=selector).values()
-        self.call(f"/element/{element}/click")
+        return element
 
     def close(self):
         self._client.delete(self._session)

@@ -100,3 +100,23 @@ def test_a_channel_without_inputs_is_named(found):
 )
 def test_too_little_evidence_is_no_trend(make_run, steps, kind):
     assert trend(digest_run(make_run(steps))).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("metric", "sick", "healthy", "name"),
+    [
+        ("policy/entropy", lambda step: 0.5**step, lambda step: 0.9**step, "entropy_collapse"),
+        ("policy/sampler_kl", lambda step: 0.01 * step, lambda step: 1e-4, "sampler_drift"),
+        ("policy/clipped_share", lambda step: 0.3, lambda step: 0.3 * (step < 3), "clipped"),
+    ],
+)
+def test_a_policy_that_collapses_or_drifts_is_named(found, metric, sick, healthy, name):
+    assert list(found(RISING, metrics=lambda step: {metric: sick(step)})) == [name]
+    assert found(RISING, metrics=lambda step: {metric: healthy(step)}) == {}
+
+
+def test_low_entropy_is_no_fault_once_the_tasks_are_solved(found):
+    steps = ["PF " * 20] * 4 + ["PP " * 20] * 4
+    assert "entropy_collapse" not in found(
+        steps, metrics=lambda step: {"policy/entropy": 0.5**step}
+    )

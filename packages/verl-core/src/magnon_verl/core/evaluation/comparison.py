@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from magnon_verl.core.evaluation.measurement import Measurement
+from magnon_verl.core.evaluation.results import is_digest_of
 from magnon_verl.core.evaluation.statistics import paired_interval
 from magnon_verl.core.evaluation.tags import group_by_tag
 from magnon_verl.core.evaluation.transcripts import Transcript
@@ -151,10 +152,18 @@ def _on_tasks(a: Measurement, b: Measurement, shared: Sequence[str]) -> Iterator
         if side.selected:
             text = f"{label} was chosen as the best step on these tasks, which flatters it."
             yield Caveat(about="tasks", text=text)
-    digests = {id: {a.tasks[id].digest, b.tasks[id].digest} - {None} for id in shared}
-    if changed := [id for id in shared if len(digests[id]) > 1]:
+    if changed := [id for id in shared if not _is_same_task(a, b, id)]:
         text = f"The prompt, reward or tests differ between A and B in {_some(changed)}."
         yield Caveat(about="tasks", text=text)
+
+
+def _is_same_task(a: Measurement, b: Measurement, id: str) -> bool:
+    digests = {digest for side in (a, b) if (digest := side.tasks[id].digest)}
+    if len(digests) < 2:
+        return True
+    # A task can have two digests, and a side's own copy of it tells.
+    rows = [row for side in (a, b) if (row := side.source.tasks(side.split).get(id))]
+    return any(all(is_digest_of(digest, row) for digest in digests) for row in rows)
 
 
 def _on_rewards(a: Measurement, b: Measurement) -> Iterator[Caveat]:

@@ -44,13 +44,12 @@ def render_report(
     def transcript(sample: Stored | Recheck, split: str) -> Transcript:
         return Transcript.of(sample, split, digest.tasks.get(split, {}).get(sample.task_id))
 
-    answers = {
-        heading: [Transcript.of(found.sample, found.split, found.task) for found in examples]
-        for heading, examples in ({} if query else digest.answers).items()
+    examples = {
+        heading: [Transcript.of(found.sample, found.split, found.task) for found in answers]
+        for heading, answers in ({} if query else digest.answers).items()
     }
-    drawn = picker.chosen(transcript)
-    shown = Counter(found.model_dump_json() for part in answers.values() for found in part)
-    rest = [found for found in drawn if not _take(shown, found.model_dump_json())]
+    rest = "Answers that fit the search" if query else "Other answers"
+    answers = _without_repeats(examples | {rest: picker.chosen(transcript)})
     tables = tag_tables(digest, by)
     return _render(
         "page.html",
@@ -62,7 +61,7 @@ def render_report(
         panels=[*panels(digest), *tag_charts(digest, tables)],
         tables=tables,
         judges=_judges(digest.rechecks, transcript),
-        answers=answers | {"Answers that fit the search" if query else "Other answers": rest},
+        answers=answers,
         samples=picker.seen,
         frame=charts,
     )
@@ -131,9 +130,19 @@ def _judges(
     ]
 
 
-def _take(counts: Counter[str], key: str) -> bool:
-    counts[key] -= 1
-    return counts[key] >= 0
+def _without_repeats(parts: dict[str, list[Transcript]]) -> dict[str, list[Transcript]]:
+    """Each sample only under its first heading. Two samples that are alike both stay."""
+    earlier: Counter[str] = Counter()
+    kept: dict[str, list[Transcript]] = {heading: [] for heading in parts}
+    for heading, transcripts in parts.items():
+        here: Counter[str] = Counter()
+        for transcript in transcripts:
+            key = transcript.model_dump_json()
+            here[key] += 1
+            if here[key] > earlier[key]:
+                kept[heading].append(transcript)
+        earlier |= here
+    return kept
 
 
 def _figures(digest: Digest) -> dict[str, str]:
