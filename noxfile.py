@@ -82,6 +82,14 @@ def installs(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def peers(session: nox.Session) -> None:
+    """The bridges, under the own commands of stock VeRL, NeMo Gym and verifiers."""
+    for name in ("verifiers", "nemo-gym"):
+        session.run(sys.executable, "tests/peers/install.py", name)
+    pytest(session, "tests/peers", "-m", "peer")
+
+
+@nox.session(default=False)
 def benchmarks(session: nox.Session) -> None:
     """Every figure of docs/benchmarks.md, or those of the scripts named after `--`."""
     download(session)
