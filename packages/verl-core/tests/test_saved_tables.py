@@ -135,9 +135,11 @@ def test_a_refusal_names_its_cause(tmp_path, content, message):
 
 @pytest.fixture
 def imported(probe, tmp_path):
-    def run(text, mapping, note=print, reward="probe.two_numbers"):
+    def run(text, mapping):
         (tmp_path / "file").write_text(text)
-        rows = Table().rows(tmp_path / "file", TableOptions(reward=reward, **mapping), note)
+        rows = Table().rows(
+            tmp_path / "file", TableOptions(reward="probe.two_numbers", **mapping), print
+        )
         return [(row.prompt, row.task) for row in rows]
 
     return run
@@ -147,13 +149,6 @@ def test_columns_may_be_padded_or_named_by_numbers(imported):
     assert imported('total, prompt\n3, "a, b"\n', {}) == [("a, b", {"total": 3})]
     assert imported("task.total,prompt\n3, a\n", {}) == [(" a", {"total": 3})]
     assert imported("0,1\nq,5\n", {"prompt": 0, "task.total": 1}) == [("q", {"total": 5})]
-
-
-def test_a_decimal_comma_is_pointed_out_once(imported):
-    notes = []
-    imported("prompt;prepare\na;1,5\nb;2,5\n", {}, notes.append, "probe.obey")
-    (note,) = notes
-    assert "file:2: '1,5'" in note
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,7 @@ from magnon_verl.core.machinery.readers.verl_rows import write_verl_parquet
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.errors import InputError, MagnonError
 
-app = typer.Typer(
-    help="Make, split, filter and export task files.", no_args_is_help=True
-)
+app = typer.Typer(help="Make, split, filter and export task files.", no_args_is_help=True)
 
 Options = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="The plugin's own options.")

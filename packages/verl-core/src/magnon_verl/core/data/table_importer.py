@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from magnon_verl.core.machinery.readers import Record
 
 _PLACEHOLDER = re.compile(r"\{([\w. -]+)\}")
-_COMMA = re.compile(r"-?\d+,\d+")
 _ROW_FIELDS = ("id", "prompt", "solution", "prefill", "stop", "suffix")
 _ABSENT = object()
 
@@ -54,17 +53,9 @@ class Table(Importer[TableOptions]):
         if unknown := given.keys() - set(targets):
             raise InputError(f"Cannot map {min(unknown)!r}. The fields are: {', '.join(targets)}.")
         places: dict[str, str] = {}
-        warned = False
         for number, record in enumerate(read_records(path), 1):
             found = _mapped(record, targets, given, required)
             cells = {k.removeprefix("task."): v for k, v in found.items() if k.startswith("task.")}
-            doubtful = [v for v in cells.values() if isinstance(v, str) and _COMMA.fullmatch(v)]
-            if doubtful and not warned:
-                warned = True
-                note(
-                    f"warning: {record.where}: {doubtful[0]!r} is kept as written. If that is a "
-                    "decimal comma, save the table with decimal points."
-                )
             task = record.parse(task_type, fitted([task_type], {}, cells))
             row = record.parse(
                 TaskRow,
@@ -88,9 +79,9 @@ def _mapped(
     for target in targets:
         # A column with the field's own name needs no mapping.
         source = given.get(target, target.removeprefix("task."))
-        value = _evaluate(source, record.fields)
+        value = _evaluate(source, record)
         if value is _ABSENT and target not in given:
-            value = _column(target, record.fields)
+            value = _cell(target, record)
         if value is _ABSENT and (target in given or target in required):
             advice = (
                 f"For a constant, write {target}=={source}"
@@ -108,20 +99,26 @@ def _mapped(
     return found
 
 
-def _evaluate(source: JsonValue, fields: dict[str, Any]) -> Any:
+def _evaluate(source: JsonValue, record: "Record") -> Any:
     if not isinstance(source, str):
         # A column's name may be a number.
-        return fields.get(str(source), source)
+        return _cell(str(source), record) if str(source) in record.fields else source
     if source.startswith("="):
         return source[1:]
-    if (value := _column(source, fields)) is not _ABSENT or not _PLACEHOLDER.search(source):
+    if (value := _cell(source, record)) is not _ABSENT or not _PLACEHOLDER.search(source):
         return value
-    values = {name: _column(name, fields) for name in _PLACEHOLDER.findall(source)}
+    values = {name: _cell(name, record) for name in _PLACEHOLDER.findall(source)}
     if any(value is _ABSENT for value in values.values()):
         return _ABSENT
     if all(value in (None, "") for value in values.values()):
         return None
     return _PLACEHOLDER.sub(lambda m: "" if values[m[1]] is None else str(values[m[1]]), source)
+
+
+def _cell(name: str, record: "Record") -> Any:
+    from magnon_verl.core.machinery.readers.cells import without_binary
+
+    return without_binary(_column(name, record.fields), f"{record.where}: {name}")
 
 
 def _column(name: str, fields: Any) -> Any:

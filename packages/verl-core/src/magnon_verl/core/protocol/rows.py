@@ -21,6 +21,8 @@ Tags = dict[str, str | int | float]
 
 def _encodable(response: object) -> object:
     """Replace lone surrogates: tokenizers make them, and no tool or JSON writer takes them."""
+    if response is None:  # what chat servers send, and tables store, for an empty reply
+        return ""
     if isinstance(response, list | tuple):
         return tuple(map(_encodable, response))
     if isinstance(response, str) and not response.isascii():

@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from magnon_verl.core.machinery.readers.spreadsheets import CellReader, plain_spaces
 from magnon_verl.core.machinery.readers.text import MAX_RECORD_CHARS, require_text
 from magnon_verl.core.protocol.errors import InputError
+
+_QUOTING = (
+    "If a quotation mark is part of a cell's text, put the cell in double quotes and double the "
+    "marks inside it, or save the table as JSON Lines."
+)
 
 
 def csv_rows(path: Path, head: str, text: TextIO) -> Iterator[tuple[int, dict[str, str]]]:
@@ -20,35 +26,60 @@ def csv_rows(path: Path, head: str, text: TextIO) -> Iterator[tuple[int, dict[st
         delimiter = max(",;\t|", key=lambda mark: len(first.split(mark)))
     # Spaces belong to a cell, unless the header shows them to follow every delimiter.
     padded = first.count(delimiter) == first.count(f"{delimiter} ")
-    lines = _lines(path, first, text, skipped)
+    row_lines: list[str] = []
+    lines = _lines(path, first, text, skipped, row_lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
+    cell_reader = CellReader(delimiter)
     line, header = skipped + 1, None
     try:
         for cells in reader:
+            where = f"{path}:{line}"
             if header is None:
-                header = _header(cells, f"{path}:{line}")
+                header = _header(cells, where)
             elif any(cell.strip() for cell in cells):
-                if len(cells) < len(header) or any(cells[len(header) :]):
+                if delimiter == "\t" and _are_whole_rows(row_lines, len(header)):
                     raise InputError(
-                        f"{path}:{line}: {len(cells)} cells, but the header has {len(header)}. "
-                        f"Put text that holds {delimiter!r} or a line break in double quotes."
+                        f"{where}: a quotation mark at the start of a cell makes one row of "
+                        f"{len(row_lines)} lines that each look like a row. {_QUOTING}"
                     )
-                yield line, dict(zip(header, cells, strict=False))
+                _check_width(cells, len(header), delimiter, where)
+                named = zip(header, cells, strict=False)
+                yield line, {name: cell_reader.read(cell, where, name) for name, cell in named}
             line = skipped + reader.line_num + 1
+            row_lines.clear()
     except csv.Error as error:
-        raise InputError(f"{path}:{line}: not valid CSV ({error}).") from None
+        problem = str(error).replace("\t", "\\t")
+        raise InputError(f"{path}:{line}: not valid CSV ({problem}). {_QUOTING}") from None
 
 
-def _lines(path: Path, line: str, text: TextIO, number: int) -> Iterator[str]:
+def _lines(path: Path, line: str, text: TextIO, number: int, taken: list[str]) -> Iterator[str]:
     while line:
         number += 1
         require_text(line, path, number)
+        taken.append(line)
         yield line
         line = text.readline(MAX_RECORD_CHARS + 1)
 
 
+def _are_whole_rows(lines: list[str], width: int) -> bool:
+    """Whether the lines of one quoted row could be several rows of a TSV that has no quoting."""
+    filled = [line for line in lines if line.strip()]
+    # Tabs that only indent a line of code do not count.
+    return len(filled) > 1 and all(
+        line.count("\t") >= width - 1 and "\t" in line.lstrip() for line in filled
+    )
+
+
+def _check_width(cells: list[str], width: int, delimiter: str, where: str) -> None:
+    if len(cells) < width or any(cells[width:]):
+        raise InputError(
+            f"{where}: {len(cells)} cells, but the header has {width}. Put text that holds "
+            f"{delimiter!r}, a line break or a quotation mark in double quotes."
+        )
+
+
 def _header(cells: list[str], where: str) -> list[str]:
-    names = [cell.strip() for cell in cells]
+    names = [plain_spaces(cell).strip() for cell in cells]
     while names and not names[-1]:
         names.pop()
     names = [name or f"column_{number}" for number, name in enumerate(names, 1)]

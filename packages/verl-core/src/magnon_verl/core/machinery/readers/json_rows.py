@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from magnon_verl.core.machinery.readers.documents import DocumentError, check_size, unique_keys
+from magnon_verl.core.machinery.readers.spreadsheets import NO_BREAK_SPACES
 from magnon_verl.core.machinery.readers.text import MAX_RECORD_CHARS, require_text
 from magnon_verl.core.protocol.errors import InputError
 
 MAX_DEPTH = 100
 
 _PIECE = 2**16
-_SPACE = re.compile("[ \t\r\n\ufeff]*")  # files that were joined keep their byte-order marks
+# Files that were joined keep their byte-order marks.
+_SPACE = re.compile(f"[ \t\r\n\ufeff{NO_BREAK_SPACES}]*")
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_keys)
 
 
@@ -90,7 +92,9 @@ class _Scanner:
                 if "\n" in self._buffer[error.pos :] or not self._read_more():
                     on = error.lineno - 1 - self._buffer.count("\n", 0, self._at)
                     place = f"{on} lines further on" if on else f"column {error.colno}"
-                    raise self.fault(f"not valid JSON ({error.msg}, {place})") from None
+                    pasted = self._buffer.startswith(tuple(NO_BREAK_SPACES), error.pos)
+                    cause = "a no-break space outside any text" if pasted else error.msg
+                    raise self.fault(f"not valid JSON ({cause}, {place})") from None
             except DocumentError:
                 raise
             except ValueError as error:

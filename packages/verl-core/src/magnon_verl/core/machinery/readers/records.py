@@ -57,6 +57,21 @@ class Record:
 
 def read_records(source: str | Path) -> Iterator[Record]:
     """The rows of JSON Lines, JSON, CSV or Parquet, gzipped or not, or of a hub data set."""
+    for record in _records(source):
+        _restore_integers(record.fields, nested=record.columnar)
+        yield record
+
+
+def _restore_integers(fields: dict[str, Any], nested: bool) -> None:
+    """pandas makes floats of a column of integers that has a gap, and `1813.0` is other text."""
+    for name, cell in fields.items():
+        if type(cell) is float and cell.is_integer() and abs(cell) < 2**53:
+            fields[name] = int(cell)
+        elif nested and isinstance(cell, dict):
+            _restore_integers(cell, nested=False)
+
+
+def _records(source: str | Path) -> Iterator[Record]:
     if is_dataset_id(str(source)):
         for number, row in enumerate(hub_rows(str(source)), 1):
             yield Record(f"{source}, row {number}", row, columnar=True)
@@ -121,4 +136,4 @@ def renamed(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_").replace("-", "_")
+    return "_".join(name.casefold().split()).replace("-", "_")

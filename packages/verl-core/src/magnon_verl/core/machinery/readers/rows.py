@@ -1,5 +1,6 @@
 """Reads task rows and samples."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from magnon_verl.core.machinery.readers.task_cells import fitted, task_types
 from magnon_verl.core.machinery.readers.verl_rows import from_verl
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import Response, Sample, TaskRow
+
+log = logging.getLogger(__name__)
 
 _VERL_COLUMNS = ("data_source", "reward_model", "extra_info")
 _ROW_KEYS = frozenset(Sample.model_fields)
@@ -39,8 +42,12 @@ def read_samples(
 ) -> Iterator[tuple[str, Sample]]:
     """Each sample with its place. With `tasks`, a row's `task_id` names its task there."""
     known = {row.id: row for _, row in read_tasks(tasks)} if tasks else {}
+    warned = False
     for number, record in enumerate(read_records(source)):
-        named = record.named(["task_id", "reward", "env"])
+        named = record.named(["task_id", "reward", "env", "response"])
+        if named.get("response", "") is None and not warned:
+            log.warning("%s: a null response is scored as an empty answer.", record.where)
+            warned = True
         whole = named.get("reward") or named.get("env") or "data_source" in named
         if "task_id" in named and not tasks and not whole:
             raise InputError(f"{record.where}: task_id: name the task file with --tasks.")

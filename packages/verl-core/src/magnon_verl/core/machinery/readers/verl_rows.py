@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from magnon_verl.core.machinery import registry
-from magnon_verl.core.machinery.readers.cells import structured, without_nulls
+from magnon_verl.core.machinery.readers.cells import structured, without_binary, without_nulls
 from magnon_verl.core.machinery.writing import staging
 from magnon_verl.core.protocol.errors import InputError, PluginError
 from magnon_verl.core.protocol.rows import TaskRow
@@ -66,6 +66,7 @@ def from_verl(data_source: str, ground_truth: Any, extra_info: Any) -> dict[str,
     extra = extra if isinstance(extra, dict) else {}
     if isinstance(ours := structured(extra.get("row")), dict):
         return {**ours, "task": structured(ground_truth)}
+    ground_truth = without_binary(ground_truth, "reward_model.ground_truth")
     truth = without_nulls(structured(ground_truth))
     name = _reward_for(data_source)
     fields = registry.get_reward(name).task_type.model_fields
