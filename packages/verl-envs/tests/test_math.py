@@ -59,6 +59,35 @@ SAME = [
     ("0.5", "\u00bd"), ("30", r"30^{\circ}C"), ("3", r"3^{\text{rd}}"), ("1", r"\sin 90^\circ"),
     ("C", r"\textbf{(C)}\ 12"), ("12", r"\textbf{(C)}\ 12"), ("(1,2)", r"\langle 1,2\rangle"),
     (r"\emptyset", r"\varnothing"), ("R-r", "-r+R"), ("0.33", r"\frac13 = 0.33"), ("x+1", "1+X"),
+    (r"\frac{1}{3}\pi r^2 h", r"\frac{\pi r^2 h}{3}"), ("2h", "2 h"), ("340 J", "340"),
+    ("340", r"340\text{ J}"), ("18", r"18\ [\mathrm{m/s}]"), ("18", r"18\,\textnormal{cm}"),
+    ("9.8", r"9.8\,\mathrm{m\,s^{-2}}"), ("9.8 m/s^2", r"9.8\,\text{m}/\text{s}^2"),
+    ("60 mph", r"60\text{ miles per hour}"), ("6", r"6\,\frac{\text{km}}{\text{h}}"),
+    ("5 cm^2", r"5\text{ square centimetres}"), ("4", r"4\,\Omega"), ("4", r"4\,\mu\text{m}"),
+    ("18", "18 (cm)"), ("18", "18 [kg]"), (r"9\pi", r"9\pi \text{ cm}^2"), ("12", "12 N"),
+    (r"\frac12", r"\frac12 \text{ h}"), ("7", r"\SI{7}{kg}"), ("5", r"5\text{ square units}"),
+    ("(3,8)", r"x>3 \text{ and } x<8"), ("3<x<8", r"x>3 \land x<8"), ("(3,8)", "x>3, x<8"),
+    (r"(-\infty,1)\cup(2,\infty)", "x<1, x>2"), (r"x<1 \text{ or } x>2", r"x>2 \lor x<1"),
+    (r"(0,1)\cup(1,\infty)", r"x>0 \text{ and } x\ne 1"), ("(3,8)", "x > 3 and x < 8"),
+    (r"x>0 \text{ and } y>0", r"y>0, x>0"), (r"x \in (3,8)", "3<x<8"),
+    ("[1,4)", r"\{x \mid 1 \le x < 4\}"), ("(2, 7]", r"\{x \in \mathbb{R} : 2 < x \le 7\}"),
+    (r"\{t | t > 2\}", r"(2,\infty)"), ("x>2", r"\left\{ x \,\middle|\, x > 2 \right\}"),
+    ("1,2,3", r"\{n \in \mathbb{Z} \mid 1 \le n < 4\}"), ("4, 9", r"x = 4 \lor x = 9"),
+    (r"(-\infty,1)\cup(2,\infty)", r"\{x \mid x<1 \text{ or } x>2\}"),
+    ("4, 5, 9", r"x = 4 \quad x = 5 \quad x = 9"), ("9", r"2x = 18 \implies x = 9"),
+    ("x=1,y=2", r"\begin{cases} x = 1 \\ y = 2 \end{cases}"),
+    ("9", r"\begin{aligned} x &= 4 + 5 \\ &= 9 \end{aligned}"),
+    ("13", "height = 13"), ("perimeter = 34", "34"), ("perimeter = 34", "P = 34"),
+    ("13", r"\text{total cost} = \$13"), ("0.3", "P(X=2) = 0.3"), ("f'(2) = 6", "6"),
+    ("P(X=2) = 0.3", r"\Pr[X = 2] = \frac{3}{10}"), ("30", r"\angle ABC = 30^\circ"),
+    ("AB = 5", "BA = 5"), ("y' = 2x", r"\frac{dy}{dx} = 2x"), ("f(x) = x^2", "y = x^2"),
+    (r"9\pi", r"\text{Area} = \pi r^2 = 9\pi"), ("3/5", r"\sin\theta = 0.6"),
+    ("E[X^2] - E[X]^2", r"-(\mathbb{E}[X])^2 + \mathbb{E}[X^2]"), ("P(1+r)", "P + Pr"),
+    ("width = 4, height = 9", "height = 9, width = 4"), ("5", r"x = 5 \text{ cm}"),
+    ("36", r"\text{There are 36 handshakes.}"), ("36", r"\text{The area is } 36 \text{ cm}^2"),
+    ("36", r"36 \quad \text{(one for each pair)}"), ("36", r"\text{Total: } 36"),
+    ("3.14", r"3.14 \text{ (to 2 decimal places)}"), ("5/8", r"\nicefrac{5}{8}"),
+    ("47500", r"47{\,}500"), ("-14", r"\text{negative } 14"), ("12", r"12 \text{ (apples)}"),
 ]  # fmt: skip
 DIFFERENT = [
     ("5", "2(3)"), ("5", "2 3"), ("5", "5 or 6"), ("5", "5, 6"), ("5", r"5 \text{ or more}"),
@@ -80,6 +109,25 @@ DIFFERENT = [
     ("18", "9=18"), ("18", "x=9=18"), ("18", r"2\boxed{18}"), ("18", r"9\text{ or }\boxed{18}"),
     ("18", r"18\text{ fifths}"), ("18", r"18\text{ to twenty}"), ("R-r", "0"), ("R+r", "2r"),
     ("R-r", "r-R"), ("5 cm^2", "5 cm^3"), ("A", "(A) or (B)"), ("A", "(A), (B)"),
+    (r"\pi r^2 h", r"\pi r^2"), (r"\pi r^2", r"\pi r^2 h"), (r"\sqrt{2} s", r"\sqrt2"),
+    (r"\frac{1}{2} mv^2", r"\frac12"), (r"\frac{1}{2} bh", r"\frac12"), ("2 mgh", "2"),
+    ("6 s^2", "6"), (r"\frac{1}{2} m v^2", "1/2"), ("2 g h", "2"), ("x^2 m", "x^2"),
+    ("3", r"3\mathbf{A}"), ("340 J", "340 W"), ("18 m/s", r"18\text{ km/h}"), ("18 m", "18 m/s"),
+    (r"x>3 \text{ and } x<8", r"x>3 \text{ or } x<8"), (r"\mathbb{R}", r"x>3 \text{ and } x<8"),
+    (r"x<1 \text{ or } x>2", r"x<1 \text{ and } x>2"), (r"x>0 \land y>0", r"x>0 \lor y>0"),
+    (r"x<1 \text{ and } x>2", r"x<0 \text{ and } x>5"), ("x=1, y=2", r"x=1 \text{ or } y=2"),
+    ("[1,4)", r"\{x \mid 1 < x < 4\}"), ("[1,4)", r"\{x \in \mathbb{Z} \mid 1 \le x < 4\}"),
+    ("9", r"x = 4 \quad x = 5 \quad x = 9"), ("9", r"x = 4 \lor x = 9"), ("9", "x=4 x=9"),
+    ("9", r"x=4 \\ x=9"), ("9", r"a = 4 \; b = 9"), ("9", r"x = 4 \mid x = 9"), ("9", "x=4x=9"),
+    ("9", r"\text{width} = 4 \text{ height} = 9"), ("9", r"f(1) = 4 \quad f(2) = 9"),
+    ("9", r"\begin{aligned} x &= 4 \\ y &= 9 \end{aligned}"), ("9", "width = 4, height = 9"),
+    ("P(X=2) = 0.3", "P(X=3) = 0.3"), ("f'(2) = 6", "f(2) = 6"), ("f(2) = 6", "f(3) = 6"),
+    ("perimeter = 34", "area = 34"), ("r = 5", "diameter = 5"), ("y' = 2x", "y = 2x"),
+    ("P(A|B) = 0.3", "P(B|A) = 0.3"), (r"\angle A = 30", r"\angle B = 30"), ("xy = 6", "6"),
+    ("E[X^2] - E[X]^2", "E[X]^2 - E[X^2]"), ("f'(x) + 1", "f(x) + 1"), ("0", "E[X^2] - E[X]^2"),
+    ("36", r"\text{There are 36 or 37.}"), ("36", r"\text{It is not } 36"),
+    ("36", r"36 \text{ (or 37)}"), ("36", r"36 \text{ (in millions)}"),
+    ("36", r"\text{at least } 36"), ("14", r"\text{negative } 14"),
 ]  # fmt: skip
 
 
@@ -122,7 +170,10 @@ def test_other_values_fail(gold, answer):
         ("9 * 2 gives\n18", 18),
         ("\\boxed{18}\nThe answer is verified by 2 methods.", 18),
         ("\\boxed{18}\nTo check the answer: 18/2 = 9.", 18),
-        ("\\boxed{9}. Wait, the answer is actually 18.", 18),
+        ("\\boxed{9}. Wait, the answer is actually 18.", 9),
+        ("\\boxed{18}\n\nA common wrong answer: 9, which counts pairs.", 18),
+        ("The answer\u00a0is 18.", 18),
+        ("It falls.\nSo it ends at \u221218.", None),
         ("\\boxed{18}, inside \\boxed{} as asked.", 18),
         ("2\n9\n18", None),
         ("\\boxed{9}, or possibly \\boxed{18}", None),
@@ -185,6 +236,11 @@ def test_a_long_repetitive_response_is_judged_within_the_budget(scorer, piece):
     task = {"answer": "7"}
     sample = Sample(id="t", reward="envs.math", task=task, response=piece * (10**5 // len(piece)))
     assert scorer.score(sample).status == "fail"
+
+
+def test_signs_and_digit_groups_are_read_in_a_sentence():
+    assert passes("-14", "It falls 20 from 6. The answer is negative 14.")
+    assert passes("47500", "Add both.\nSo the town has 47\u2009500 people.")
 
 
 def test_an_empty_answer_is_a_broken_task():

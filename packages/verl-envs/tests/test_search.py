@@ -94,3 +94,26 @@ def test_only_a_server_that_is_down_is_an_error():
         with pytest.raises(InfrastructureError, match="status 500"):
             lookup(server, "owls", 2)
         http.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer", "same"),
+    [
+        (".25", "25", False),
+        (".25", "0.25", True),
+        ("-.5", ".5", False),
+        ("\u221217", "17", False),
+        ("\u201317", "-17", True),
+        ("-40", "\u221240", True),
+        ("-40", "minus 40", True),
+        ("-$5", "$5", False),
+        ("10\u00b2", "102", False),
+        ("1\u00bd", "1 1/2", True),
+        ("1/2", "1-2", False),
+        ("1914\u20131918", "1914-1918", True),
+        ("No.5", "no 5", True),
+    ],
+)
+def test_the_marks_that_make_a_number_count(scorer, gold, answer, same):
+    row = TaskRow(id="t", reward="envs.search", task={"answer": gold})
+    assert (scorer.score(row.answered(f"<answer>{answer}</answer>")).status == "pass") == same

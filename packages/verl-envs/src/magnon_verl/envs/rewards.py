@@ -32,6 +32,7 @@ class MathReward(Reward[MathTask, "Written"]):
     """The final answer is mathematically equal to the task's."""
 
     task_type = MathTask
+    version = "2"
     data_sources = (
         *("openai/gsm8k", "gsm8k", "lighteval/MATH", "DigitalLearningGmbH/MATH-lighteval"),
         *("HuggingFaceH4/MATH-500", "math", "math_dapo", "math_dapo_reasoning"),
@@ -69,6 +70,7 @@ class CodeReward(Reward[CodeTask, CodeTask]):
     """A Python function passes every test. Results are compared outside its process."""
 
     task_type = CodeTask
+    version = "2"
     settings_type = CodeSettings
     settings: CodeSettings
     operator_settings = ("libraries",)
@@ -108,6 +110,7 @@ class SearchReward(Reward[SearchTask, SearchTask]):
     """The text in `<answer>` is one of the task's, but for case, punctuation and articles."""
 
     task_type = SearchTask
+    version = "2"
     inline = True
     data_sources = tuple(
         f"searchR1_{name}"

@@ -4,7 +4,7 @@ import re
 
 from magnon_verl.core import answer_text, strip_reasoning
 from magnon_verl.envs.alternatives import offers_alternatives
-from magnon_verl.envs.maths.notation import bears_on_value
+from magnon_verl.envs.maths.units import TEXT, bears_on_value
 
 MAX_CHARS = 600
 
@@ -42,28 +42,56 @@ _QUALIFIER = re.compile(
     r"(?:\b(?:not|never|at least|at most|than|twice|double|triple|half|negative|minus|plus|root"
     r"|square|over|under|above|below|or|except)|n't(?: be)?)(?: of| equal to| be)? \Z"
 )
+_THIN_GROUP = re.compile(r"(?<=\d)[\u00a0\u2009\u200a\u202f](?=\d{3}(?!\d))")
+_LOOKALIKES = str.maketrans({"\u2212": "-", **dict.fromkeys("\u00a0\u2009\u200a\u202f", " ")})
+_SIGN_WORD = re.compile(
+    rf"(?:(?<![\w-])negative |\Aminus |{TEXT}\{{ ?negative ?\}} ?)(?=\$?\d)", re.I
+)
+_TEXT_SPAN = re.compile(rf"{TEXT}\{{([^{{}}]*+)\}}")
 _PROSE = re.compile(r"(?<![\\{A-Za-z])[A-Za-z]{2,}+[ ,]")
 
 
 def final_statement(response: str) -> str | None:
-    """The last thing marked as the answer: by a tag, a box, `####`, `A:` or the word "answer"."""
-    text = answer_text(response).strip()
+    """The last box or, without one, the last thing marked by `####`, `A:` or the word "answer"."""
     if offers_alternatives(response):
         return None
+    inside = answer_text(response).strip()
+    text = _THIN_GROUP.sub(",", inside).translate(_LOOKALIKES)
     boxed = _last_box(text)
-    marked = [*boxed, *(found for found in _labelled(text) if not (boxed and is_prose(found[1])))]
-    # "The answer is correct" after a box takes nothing back.
+    if boxed is not None:
+        return boxed
+    marked = _labelled(text)
+    # "The answer is correct" after a value takes nothing back.
     if valued := [(end, found) for end, found, sure in marked if sure]:
         return max(valued)[1]
     if marked:
         return max(marked)[1]
-    tagged = text != strip_reasoning(response).strip()
+    tagged = inside != strip_reasoning(response).strip()
     if tagged or not ("\n" in text or _PROSE.match(text)):
         return text or None
     *before, last = filter(None, map(str.strip, _SENTENCE_END.split(text[-MAX_CHARS:])))
     if _LONE_VALUE.fullmatch(last) and before:
         return None if _LONE_VALUE.fullmatch(before[-1]) else last
     return last if _CONCLUSION.fullmatch(last) or _BOLD_VALUE.fullmatch(last) else None
+
+
+def with_signs(statement: str) -> str:
+    """The statement with "negative 14" as -14."""
+    return _SIGN_WORD.sub("-", statement)
+
+
+def as_sentence(statement: str) -> str:
+    r"""A box that starts with words, such as `\text{The area is } 12`, as a plain sentence."""
+    if not _TEXT_SPAN.match(statement):
+        return statement
+    parts = []
+    for place, part in enumerate(_TEXT_SPAN.split(statement)):
+        part = re.sub(r"\A(?:\\[,;: ]|[ :])+|(?:\\[,;: ]|[ .])+\Z", "", part).replace("\\$", "")
+        if place % 2:
+            parts.append(part.replace(":", ""))
+        elif part and not re.fullmatch(r"\^\{?[23]\}?", part):
+            parts.append(f"${part}$")
+    return " ".join(parts)
 
 
 def value_in(statement: str) -> str | None:
@@ -87,27 +115,25 @@ def is_prose(statement: str) -> bool:
     )
 
 
-def _last_box(text: str) -> list[tuple[int, str, bool]]:
+def _last_box(text: str) -> str | None:
     """Boxes in a row, as in "1 or 2", are one answer: a list."""
     contents: list[str] = []
-    end, following = 0, None
+    following = None
     for box in reversed(list(_BOX.finditer(text))[-20:]):
         close = _closing(text, box.end())
         if close == box.end():  # an echo of the instructions
             continue
         if close is None:
             if following is None:
-                return [(len(text), "", True)]
+                return ""
             break
-        if following is None:
-            end = close
-        elif close > following:  # a box around others is the answer
-            contents, end = [], max(end, close)
-        elif not _BETWEEN_BOXES.fullmatch(text, close + 1, following):
+        if following is not None and close > following:  # a box around others is the answer
+            contents = []
+        elif following is not None and not _BETWEEN_BOXES.fullmatch(text, close + 1, following):
             break
         contents.insert(0, text[box.end() : close].strip())
         following = box.start()
-    return [(end, ", ".join(dict.fromkeys(contents)), True)] if contents else []
+    return ", ".join(dict.fromkeys(contents)) if contents else None
 
 
 def _closing(text: str, start: int) -> int | None:

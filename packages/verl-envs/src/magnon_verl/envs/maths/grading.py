@@ -7,8 +7,16 @@ from types import ModuleType
 
 from magnon_verl.core import TaskError, Verdict
 from magnon_verl.core.native import unmetered
-from magnon_verl.envs.maths.extraction import MAX_CHARS, final_statement, is_prose, value_in
+from magnon_verl.envs.maths.extraction import (
+    MAX_CHARS,
+    as_sentence,
+    final_statement,
+    is_prose,
+    value_in,
+    with_signs,
+)
 from magnon_verl.envs.maths.notation import Written, read
+from magnon_verl.envs.maths.statements import names_agree, with_symbols
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d(?::\d\d)?)")
 _LONGEST_PRODUCT = 3
@@ -21,7 +29,7 @@ def read_gold(answer: str) -> Written:
     """The task's answer, which may be boxed, or follow `####` as in GSM8K."""
     if "####" in answer or "\\boxed" in answer:
         answer = final_statement(answer) or ""
-    if not (gold := read(answer)).formula or len(answer) > MAX_CHARS:
+    if len(answer) > MAX_CHARS or not (gold := read(with_signs(answer))).formula:
         raise TaskError(f"The task's answer must have from 1 to {MAX_CHARS} characters.")
     return gold
 
@@ -31,7 +39,16 @@ def grade(gold: Written, response: str) -> Verdict:
     statement = final_statement(response)
     if not statement or len(statement) > MAX_CHARS:
         return Verdict.fail("no_answer", "End with one final answer, inside \\boxed{}.")
-    if gold.words is None and is_prose(statement):
+    statement = with_signs(statement)
+    sentence = with_signs(as_sentence(statement))
+    if (
+        gold.words is None
+        and is_prose(sentence)
+        and "=" not in sentence
+        and read(statement) != gold
+    ):
+        statement = value_in(sentence) or statement
+    elif gold.words is None and is_prose(statement) and not read(statement).name:
         statement = value_in(statement) or statement
     if is_right(gold, read(_without_choice(gold, statement))):
         return Verdict.passed()
@@ -39,11 +56,15 @@ def grade(gold: Written, response: str) -> Verdict:
 
 
 def is_right(gold: Written, given: Written) -> bool:
-    """Whether two answers agree. A unit may be left out, but not be another."""
+    """Whether two answers agree. A unit or a name may be left out, but not be another."""
     if gold.unit and given.unit and gold.unit != given.unit:
+        return False
+    if not names_agree(gold.name, given.name):
         return False
     if _agree(gold, given):
         return True
+    if bool(gold.whole) != bool(given.whole):
+        return _agree(Written(gold.whole or gold.formula), Written(given.whole or given.formula))
     if gold.unit == given.unit:
         return False
     return "%" in (gold.unit, given.unit) and _agree(_as_share(gold), _as_share(given))
@@ -84,7 +105,8 @@ def _agree(gold: Written, given: Written) -> bool:
     if gold.words and gold.words == given.words and "-" not in gold.words:
         return True
     symbolic = _symbolic()
-    expected, found = map(symbolic.parsed, _cases_apart(gold.formula, given.formula))
+    formulas = with_symbols([gold.formula, given.formula])
+    expected, found = map(symbolic.parsed, _cases_apart(*formulas))
     if expected is None:
         return gold.formula.replace(" ", "") == given.formula.replace(" ", "")
     return found is not None and bool(symbolic.equivalent(expected, found))

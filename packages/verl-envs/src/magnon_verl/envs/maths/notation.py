@@ -4,6 +4,16 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
+from magnon_verl.envs.maths.statements import split_name, with_commas, with_connectives
+from magnon_verl.envs.maths.units import (
+    CHANGES_VALUE,
+    COUNTS,
+    PLAIN_NUMBER,
+    TEXT,
+    known_unit,
+    split_unit,
+)
+
 _CHARACTERS = str.maketrans(
     {
         "\u2212": "-",
@@ -19,7 +29,15 @@ _CHARACTERS = str.maketrans(
         "\u00b2": "^2",
         "\u00b3": "^3",
         "\u00b0": r"^\circ",
-        "\u00a0": " ",
+        "\u2260": r"\ne ",
+        "\u2208": r"\in ",
+        "\u222a": r"\cup ",
+        "\u211d": r"\mathbb{R}",
+        "\u2228": r"\lor ",
+        "\u2227": r"\land ",
+        "\u03a9": r"\Omega ",
+        "\u2032": "'",
+        **dict.fromkeys("\u00a0\u2009\u200a\u202f", " "),
         "\u20ac": "",
         "\u00a3": "",
         "\u2248": r"\approx ",
@@ -31,13 +49,18 @@ _CHARACTERS = str.maketrans(
         "\u3002": "",
     }
 )
-_TEXT = r"\\(?:text(?:bf|rm|it)?|mbox|math(?:rm|bf))"
 _ORDINAL = "(?:st|nd|rd|th)"
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"\\?\$|(?<!\\)\\[()\[\]!]|\\(?:left|right|displaystyle)(?![a-z])", ""),
-        (r"(?<!\\)\\[,;: ]|\\q?quad|~", " "),
+        (
+            r"\\?\$|(?<!\\)\\[()\[\]!]|\\(?:left|right|middle|[bB]igg?[lrm]?|displaystyle)(?![a-z])",
+            "",
+        ),
+        (r"\{\\[,;: ]\}|(?<!\\)\\[,;: ]|\\(?:q?quad|thinspace)|~", " "),
+        (r"\^\{?\\prime\}?", "'"),
+        (r"\\([lg]e)qslant", r"\\\1"),
+        (r"\\(?:SI|qty)\{([^{}]*)\}", r"\1\\text"),
         (r"<\|\w+\|>|\\(?:text)?color\{\w+\}|\\text\{ ?(?i:(?:final )?answer):? ?\}:?", ""),
         (r"\s+", " "),
         (r"\A ?\\(?:approx|boxed(?= \d))", ""),
@@ -48,18 +71,19 @@ _REWRITES = [
         (r"\\langle", "("),
         (r"\\rangle", ")"),
         (r"\\degree|\^\{\\circ\}", r"^\\circ"),
-        (rf"\^\\circ ?(?:[CF]|{_TEXT}\{{ ?[CF]\}}) ?\Z", r"^\\circ"),
+        (rf"\^\\circ ?(?:[CF]|{TEXT}\{{ ?[CF]\}}) ?\Z", r"^\\circ"),
         (r"(sin|cos|tan) ?(?:(\d+) ?\^\\circ|\((\d+) ?\^\\circ\))", r"\1(\\frac{\2\3\\pi}{180})"),
-        (rf"\A(\d+)(?:{_ORDINAL}|\^?\{{?(?:{_TEXT})?\{{{_ORDINAL}\}}\}}?)\.?\Z", r"\1"),
-        (rf"\A ?{_TEXT}\{{ ?(-?\d[\d.,]*) ([^{{}}]+)\}} ?\Z", r"\1 \2"),
-        (rf"(?<=\d) ?{_TEXT}\{{ ?\(([a-z ]{{2,}})\)\}}", r"\\text{ \1}"),
-        (rf"(?<=\d) ?(?:{_TEXT}\{{ ?times\}}|times)\.?\Z", ""),
+        (rf"\A(\d+)(?:{_ORDINAL}|\^?\{{?(?:{TEXT})?\{{{_ORDINAL}\}}\}}?)\.?\Z", r"\1"),
+        (rf"\A ?{TEXT}\{{ ?(-?\d[\d.,]*) ([^{{}}]+)\}} ?\Z", r"\1 \2"),
+        (rf"(?<=[\d}}]) ?{TEXT}\{{ ?[(\[]([A-Za-z/ ]+)[)\]] ?\}}", r"\\text{ \1}"),
+        (rf"(?<=\d) ?(?:{TEXT}\{{ ?times\}}|times)\.?\Z", ""),
         (r"\A(?:[ `]|\*\*)+|(?:[ .`]|\*\*)+\Z", ""),
         (r"\*\*(?= [a-z])", ""),
         (r"\*\*", "^"),
-        (rf"{_TEXT}\{{ ?([ei]|-?[\d.,:]+) ?\}}", r" \1"),
+        (rf"{TEXT}\{{ ?([ei]|-?[\d.,:]+) ?\}}", r" \1"),
         (r"\{,\}", ","),
-        (r"\\[dt]frac", r"\\frac"),
+        (r"\\(?:[cdst]|nice)frac", r"\\frac"),
+        (r"\\[dt]binom", r"\\binom"),
         (r"\\frac ?(\\pi|\w)", r"\\frac{\1}"),
         (r"(\\frac\{[^{}]*\}) ?(\\pi|\w)", r"\1{\2}"),
         (r"(?<![\\a-z])(sqrt|pi|sin|cos|tan|ln|log)(?![a-z])", r"\\\1"),
@@ -76,59 +100,36 @@ _REWRITES = [
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\(?:overline|bar)\{(\d+)\}")
 _ROOT = re.compile(r"\\sqrt ?\(")
 _WORDS = r"[A-Za-z][A-Za-z./' -]*+"
-_POWER = r"(?:\^\{?[23]\}?)?"
-_LAST_POWER = re.compile(r"\^\{?([23])\}?\Z")
-_COUNTS = (
-    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
-    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
-    *("nineteen", "twenty"),
+_ONLY_TEXT = re.compile(rf"(?:{TEXT}\{{)? ?\(?({_WORDS})\)? ?\}}?")
+_GLOSS = re.compile(
+    rf"(?<=\S)(?:\s|\\[,;: ]|\\q?quad)*+(?:{TEXT}\{{ *\(([^(){{}}]+)\)\.? *\}}"
+    rf"|\( *{TEXT}\{{([^(){{}}]+)\}} *\)|(?<= )\(([a-z]{{2,}} [^(){{}}\\]+)\))[ .]*\Z"
 )
-_MARKED_UNIT = re.compile(
-    rf"(?:\\?(%)|\^ ?\{{?\\(circ)\}}?|(?<=\d)_\{{?(\d+)\}}?|{_TEXT}\{{ ?({_WORDS})\}}{_POWER})\Z"
+_PRECISION = re.compile(
+    r"(?:(?:rounded|correct) )?(?:to )?(?:the nearest \w+(?: number)?"
+    r"|\w+ (?:decimal places?|significant (?:figures|digits)|d\.?p\.?|s\.?f\.?))"
 )
-_BARE_UNIT = re.compile(rf"(?<=[\d}}])(?: ({_WORDS})|(cm|mm|km|kg|ml|am|pm)){_POWER}\Z")
-_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-# These change or hedge the value, so they are no unit.
-_NOT_A_UNIT = re.compile(
-    r"\b(?:or|and|not|plus|minus|times|half|squared|cubed|factorial|dozen|\w+illion|thousand\w*"
-    r"|hundred\w*|tenths?|thirds?|halves|(?:four|fif|six|seven|eigh|nin)ths|wrong|incorrect"
-    rf"|{'|'.join(_COUNTS)})\b"
-    r"|\A(?![mgshl]\Z)(?:[a-z]|[a-dx-z]{2,3})\Z"
-)
-_SPELLINGS = (
-    "% percent",
-    "circ degree deg",
-    "m meter metre",
-    "cm centimeter centimetre",
-    "mm millimeter millimetre",
-    "km kilometer kilometre",
-    "g gram",
-    "kg kilogram",
-    "s sec second",
-    "min minute",
-    "h hr hour",
-    "in inch inche",
-    "ft foot feet",
-    *("am", "pm", "day", "week", "month", "year", "mile", "cent", "dollar"),
-)
-_UNITS = {spelling: names.split()[0] for names in _SPELLINGS for spelling in names.split()}
-_PLAIN = re.compile(r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)")
-_ONLY_TEXT = re.compile(rf"(?:{_TEXT}\{{)? ?\(?({_WORDS})\)? ?\}}?")
+_ANOTHER_VALUE = re.compile(rf"\d|\b(?:{CHANGES_VALUE})\b|\A(?:{'|'.join(COUNTS)})\Z")
 
 
 @dataclass(frozen=True)
 class Written:
-    """An answer's formula, and its unit if that is one that can be told from others."""
+    """An answer's formula, apart from its unit and the name of the quantity that it gives."""
 
     formula: str
     unit: str = ""
+    """Empty also for a unit that cannot be told from others, such as eggs."""
+    name: str = ""
+    whole: str = ""
+    """The formula with its unit, where that may be a variable instead, as in `2 h`."""
 
     @property
     def number(self) -> Fraction | None:
         """The value, if the formula is a plain integer or decimal."""
-        if self.words in _COUNTS:
-            return Fraction(_COUNTS.index(self.words))
-        return Fraction(self.formula.replace(",", "")) if _PLAIN.fullmatch(self.formula) else None
+        if self.words in COUNTS:
+            return Fraction(COUNTS.index(self.words))
+        plain = PLAIN_NUMBER.fullmatch(self.formula)
+        return Fraction(self.formula.replace(",", "")) if plain else None
 
     @property
     def words(self) -> str | None:
@@ -139,31 +140,25 @@ class Written:
 
 def read(text: str) -> Written:
     """Tidy an answer. Nothing that bears on its value is dropped."""
-    text = text.translate(_CHARACTERS)
+    text = with_commas(_without_gloss(text.translate(_CHARACTERS)))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _braced_roots(_REPEATING.sub(_as_fraction, text)).strip()
-    found = _MARKED_UNIT.search(text) or _BARE_UNIT.search(text)
-    if not found or not (formula := text[: found.start()].strip()):
-        return Written(text)
-    unit = "".join(found.groups("")).strip().casefold().replace(".", "")
-    scale, _, rest = unit.partition(" ")
-    if scale in _SCALES and _PLAIN.fullmatch(formula):
-        formula, unit = rf"{formula}\times 10^{{{_SCALES[scale]}}}", rest
-    if not unit.isdigit() and _NOT_A_UNIT.search(unit):
-        return Written(text)
-    known = _UNITS.get(unit) or _UNITS.get(unit.removesuffix("s"), "")
-    if known and (power := _LAST_POWER.search(text)):
-        known += power[1]
-    return Written(formula, unit if unit.isdigit() else known)
+    name, text = split_name(with_connectives(text))
+    formula, unit = split_unit(text)
+    lettered = re.search(r"\d [A-Za-z]{1,2}(?:\^\d)?\Z", text)
+    return Written(formula, unit, name, text if unit and lettered else "")
 
 
-def bears_on_value(word: str) -> bool:
-    """Whether a word after a number, in a sentence, is its unit or changes it."""
-    word = word.casefold()
-    if word in ("and", "times", "in", "not") or len(word) == 1:
-        return False
-    return word in _UNITS or word.removesuffix("s") in _UNITS or bool(_NOT_A_UNIT.search(word))
+def _without_gloss(text: str) -> str:
+    """Drop a last remark in brackets, unless it holds a unit, a doubt or another value."""
+    found = _GLOSS.search(text)
+    if found is None:
+        return text
+    remark = "".join(found.groups("")).strip()
+    reason = re.match(r"(?:since|because) (?!.*\b(?:or|maybe|perhaps)\b)", remark)
+    harmless = " " in remark and not _ANOTHER_VALUE.search(remark) and not known_unit(remark)
+    return text[: found.start()] if reason or harmless or _PRECISION.fullmatch(remark) else text
 
 
 def _as_fraction(found: re.Match[str]) -> str:

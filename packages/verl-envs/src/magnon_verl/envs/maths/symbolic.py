@@ -14,6 +14,8 @@ from typing import Any
 import sympy
 from math_verify import LatexExtractionConfig, LatexNormalizationConfig, parse, verify
 
+from magnon_verl.envs.maths.statements import AND, OR, split_outside_brackets
+
 # It warns that its signal-based timeouts are off: the worker's budget takes their place.
 logging.getLogger("math_verify").setLevel(logging.ERROR)
 
@@ -24,7 +26,12 @@ _LATEX = LatexExtractionConfig(
 )
 # The parser adds numbers that stand side by side.
 _SIDE_BY_SIDE = re.compile(r"(?<![\w^])\d+ +\d")
+_SET_BUILDER = re.compile(
+    r"\\\{ ?[a-z] ?(?:\\in ?(?:\\mathbb ?\{?)?([RZ])\}?)? ?(?:\\mid|\\vert|\\colon|[|:])(.+)\\\}"
+)
+_INEQUALITY = re.compile(r"[<>]|\\(?:[lgn]eq?|[lg]t)(?![a-z])")
 _DIGITS = 120
+_MOST_MEMBERS = 100
 _ROUNDED_DIGITS = 6
 _SCALES = (1, 4, 30, 1, 8, 200)
 _CONSTANTS = {"e": sympy.E, "i": sympy.I}
@@ -36,8 +43,62 @@ def parsed(formula: str) -> Any:
     # It would also read only the innermost of several boxes.
     if _SIDE_BY_SIDE.search(formula) or "$" in formula or "\\boxed" in formula:
         return None
+    if built := _SET_BUILDER.fullmatch(formula):
+        return _built_set(built[2].strip(), whole_numbers=built[1] == "Z")
+    for separator in (re.escape(OR), re.escape(AND), r"[,;](?!\d{3}\b)"):
+        parts = split_outside_brackets(formula, separator)
+        if len(parts) > 1 and _INEQUALITY.search(formula):
+            conditions = [parsed(part) for part in parts]
+            if all(map(_is_condition, conditions)):
+                return _joined(conditions, separator)
     found = parse(rf"\boxed{{{formula}}}", [_LATEX], "no_fallback", "first_match", None)
-    return found[0] if found and not found[0].has(sympy.nan, sympy.zoo) else None
+    if not found or found[0].has(sympy.nan, sympy.zoo):
+        return None
+    # Where it cannot read the whole, the parser takes what follows the last equals sign.
+    if len(split_outside_brackets(formula, "(?<![<>!])=")) > 1 and not found[0].has(sympy.Eq):
+        return None
+    # "x = 1 or y = 2" is no solution of a system.
+    if OR in formula and "," not in formula and len(_assigned(found[0])) > 1:
+        return sympy.Or(*found[0].args)
+    return found[0]
+
+
+def _assigned(value: Any) -> set[str]:
+    """The letters that a list gives values to. x_1 and x_2 are both x."""
+    members = value.args if isinstance(value, sympy.FiniteSet) else ()
+    named = [member for member in members if _assigns(member)]
+    return {str(member.lhs)[0] for member in named} if len(named) == len(members) else set()
+
+
+def _joined(conditions: list[Any], separator: str) -> Any:
+    """A comma means "and", unless the conditions cannot hold together."""
+    together = sympy.And(*conditions)
+    if separator == re.escape(AND):
+        return together
+    if separator == re.escape(OR):
+        return sympy.Or(*conditions)
+    apart = len(together.free_symbols) == 1 and _solved(together) == sympy.EmptySet
+    return sympy.Or(*conditions) if apart else together
+
+
+def _built_set(formula: str, *, whole_numbers: bool) -> Any:
+    condition = parsed(formula)
+    if not _is_condition(condition) or len(condition.free_symbols) != 1:
+        return None
+    members = _solved(condition)
+    if not isinstance(members, sympy.Set):
+        return None
+    if whole_numbers:
+        members = members.intersect(sympy.Integers)
+    listable = isinstance(members, sympy.Range) and members.size < _MOST_MEMBERS
+    return sympy.FiniteSet(*members) if listable else members
+
+
+def _solved(condition: Any) -> Any:
+    try:
+        return _solutions(condition)
+    except (NotImplementedError, TypeError, ValueError, AttributeError):
+        return None
 
 
 def equivalent(gold: Any, given: Any) -> bool:
@@ -77,7 +138,10 @@ def _unchained(value: Any) -> Any:
     """x = 2 + 3 = 5 says that x is 5."""
     links = getattr(value, "_unsorted_args", ()) if isinstance(value, sympy.And) else ()
     if links and all(isinstance(link, sympy.Eq) and _holds(link) for link in links):
-        return sympy.Eq(links[0].lhs, links[-1].rhs, evaluate=False)
+        # In x = 4x = 9, two equations have run together.
+        head = links[0].lhs
+        run_together = head.is_Symbol and any(link.rhs.has(head) for link in links)
+        return value if run_together else sympy.Eq(head, links[-1].rhs, evaluate=False)
     return value
 
 
@@ -99,30 +163,38 @@ def _assigns(value: Any) -> bool:
 
 
 def _is_condition(value: Any) -> bool:
-    if isinstance(value, sympy.FiniteSet):  # x < 1 or x > 2
-        return all(_is_condition(part) and not isinstance(part, sympy.Eq) for part in value.args)
     return isinstance(value, sympy.Rel | sympy.And | sympy.Or)
 
 
 def _same_condition(gold: Any, given: Any) -> bool:
     if isinstance(gold, sympy.Rel) and isinstance(given, sympy.Rel) and _same_relation(gold, given):
         return True
-    names = gold.free_symbols | given.free_symbols
-    if len(names) != 1:
-        both = isinstance(gold, sympy.And) and isinstance(given, sympy.And)
-        return both and _in_any_order(gold.args, given.args)
+    for connective in (sympy.And, sympy.Or):
+        alike = isinstance(gold, connective) and isinstance(given, connective)
+        if alike and _in_any_order(gold.args, given.args):
+            return True
+    if len(gold.free_symbols | given.free_symbols) != 1:
+        return False
     gold, given = _solutions(gold), _solutions(given)
-    return isinstance(gold, sympy.Set) and isinstance(given, sympy.Set) and _same(gold, given)
+    # Conditions that cannot hold are not all one answer.
+    solved = isinstance(gold, sympy.Set) and isinstance(given, sympy.Set) and not gold.is_empty
+    return solved and _same(gold, given)
 
 
 def _solutions(value: Any) -> Any:
-    """An inequality's solutions. An equation is left as it is: solving it may be the task."""
-    if isinstance(value, sympy.FiniteSet) and all(map(_is_condition, value.args)):
-        return sympy.Union(*map(_solutions, value.args))
-    if _is_condition(value) and not isinstance(value, sympy.Eq):
-        parts = value.args if isinstance(value, sympy.And) else [value]
-        return sympy.Intersection(*(part.doit().as_set() for part in parts))
-    return value
+    """An inequality's solutions. A lone equation is left as it is: solving it may be the task."""
+    if isinstance(value, sympy.Eq):
+        return value.rhs if isinstance(value.rhs, sympy.Set) else value
+    if isinstance(value, sympy.And | sympy.Or):
+        parts = [sympy.FiniteSet(p.rhs) if _is_root(p) else _solutions(p) for p in value.args]
+        return (sympy.Union if isinstance(value, sympy.Or) else sympy.Intersection)(*parts)
+    if isinstance(value, sympy.Complement):
+        return sympy.Complement(*value.args)
+    return value.doit().as_set() if isinstance(value, sympy.Rel) else value
+
+
+def _is_root(value: Any) -> bool:
+    return _assigns(value) and isinstance(value.rhs, sympy.Expr) and value.rhs.is_number
 
 
 def _same_relation(gold: Any, given: Any) -> bool:

@@ -11,13 +11,25 @@ from magnon_verl.envs.alternatives import offers_alternatives
 ANSWER = XMLParser(["answer"])
 
 # The marks inside and around a number or a name such as C++ are part of it.
-_TOKEN = re.compile(r"(?:(?<!\w)-(?=\d))?\w++(?:(?<=\d)\.\d++)*+[+#]*+")
+_TOKEN = re.compile(
+    r"(?:(?<!\w)[-<>](?=\d))?(?:(?<![\d/])\d\d?/\d\d?(?![\w/])|\w++(?:(?<=\d)\.\d++)*+[+#]*+)"
+)
+_MINUS = re.compile(
+    r"(?<![\w-])(?:[-\u2010-\u2013\u2212]|(?:minus|negative) )[$\u00a3\u20ac]?(?=\.?\d)"
+    r"|\A[-\u2212] (?=\d)"
+)
+_LEADING_POINT = re.compile(r"(?<![\w.])\.(?=\d)")
+# Unicode's normal form would run these into the digits before them.
+_AFTER_DIGITS = re.compile(
+    r"(?<=\d)(?=[\u00b2\u00b3\u00b9\u00bc-\u00be\u2070-\u2079\u2150-\u215e])"
+)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))|['\u2019]|(?<=\b[a-z])\.(?=[a-z]\b)")
 _WRAPPING = re.compile(r"\\(?:boxed|text\w*)(?=\{)|\A(?i:(?:the )?(?:final )?answer(?: is\b|:))")
 _HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
 # Unicode does not take the stroke off these letters.
 _LETTERS = str.maketrans(
     {"\u00f8": "o", "\u0142": "l", "\u0111": "d", "\u00e6": "ae", "&": " and ", "_": " "}
+    | {"\u2044": "/"}
 )
 _ARTICLES = ("a", "an", "the")
 
@@ -55,8 +67,11 @@ def _spellings(text: str) -> set[tuple[str, ...]]:
 
 
 def _normalised(text: str) -> list[str]:
-    letters = unicodedata.normalize("NFKD", text).casefold().translate(_LETTERS)
+    letters = (
+        unicodedata.normalize("NFKD", _AFTER_DIGITS.sub(" ", text)).casefold().translate(_LETTERS)
+    )
     letters = re.sub("[\u0300-\u036f]", "", letters)
+    letters = _LEADING_POINT.sub("0.", _MINUS.sub("-", letters.strip()))
     words = _TOKEN.findall(_THOUSANDS.sub("", letters))
     if not letters.isascii():  # vowel signs and tone marks are no word characters, but matter
         words += [mark for mark in letters if unicodedata.category(mark).startswith("M")]
