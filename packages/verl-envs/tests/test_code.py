@@ -230,6 +230,18 @@ def block(code):
         f"Here it is:\n\nimport math\n\n{RIGHT}\n\nThis doubles n.",
         f"{RIGHT}\n```\nDone.",
         "    return 2 * n\n```\nDone.",
+        block(RIGHT) + "In outline:\n" + block("def f(n):\n    k = ...  # twice\n    return k"),
+        block(RIGHT) + block("def f(n):\n    # ... as above\n    return k"),
+        block("class Solution:\n    def f(self, n: int) -> Optional[int]:\n        return 2 * n"),
+        block(
+            "class Solution:\n    k = 1\n    def f(s, n):\n        s.k += 1\n        return s.k * n"
+        )
+        + block("print(Solution().f(2))"),
+        block("T = [0]\nfor _ in range(9):\n    T.append(T[-1] + 2)") + block("f = lambda n: T[n]"),
+        block("T, N = {}, 10\ndef fill():\n    for i in range(N):\n        T[i] = 2 * i\nfill()")
+        + block("def f(n):\n    return T[n]")
+        + block("T[4] = f(1)"),
+        block("from operator import *\nK = 1\nK += 1") + block("f = lambda n: mul(K, n)"),
     ],
 )
 def test_the_program_is_gathered_from_blocks_tags_and_prose(scorer, response):
@@ -257,6 +269,20 @@ def test_tests_written_for_a_test_runner_are_run(score, tests):
     task = {"entry_point": "f", "check": f"assert f(4) == 8\n{tests}"}
     assert score(task, RIGHT).status == "pass"
     assert score(task, "f = lambda n: 8").reason == "mismatch"
+
+
+def test_a_method_named_like_a_library_function_is_the_answer_and_tests_may_make_the_class(score):
+    task = {"entry_point": "Solution().gcd", "check": "assert Solution().gcd(4, 6) == 1"}
+    assert (
+        score(task, "class Solution:\n    def gcd(self, a, b):\n        return 1").status == "pass"
+    )
+    assert score(task, "class Solution:\n    def other(self):\n        pass").status == "fail"
+
+
+def test_a_tolerance_applies_to_real_numbers_at_any_depth():
+    assert matches([{"a": 0.3334}], [{"a": 0.3333}], 1e-3)
+    assert not matches([0.34], [0.3333], 1e-3)
+    assert not matches(10**6 + 1, 10**6, 1e-3)
 
 
 def test_the_function_may_be_named_check(score):

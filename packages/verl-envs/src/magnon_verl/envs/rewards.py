@@ -67,7 +67,7 @@ class CodeSettings(Settings):
 
 
 class CodeReward(Reward[CodeTask, CodeTask]):
-    """A Python function passes every test. Results are compared outside its process."""
+    """A Python function or program passes every test. Results are compared outside its process."""
 
     task_type = CodeTask
     version = "2"
@@ -76,26 +76,30 @@ class CodeReward(Reward[CodeTask, CodeTask]):
     operator_settings = ("libraries",)
 
     def prepare(self, task: CodeTask) -> CodeTask:
-        from magnon_verl.envs.coding.testing import check_task
+        from magnon_verl.envs.coding import programs, testing
 
+        check_task = testing.check_task if task.entry_point else programs.check_task
         check_task(task, *self._sandbox())
         return task
 
     def score(self, prepared: CodeTask, response: str) -> Verdict:
-        from magnon_verl.envs.coding.testing import judge
+        from magnon_verl.envs.coding import programs, testing
 
+        judge = testing.judge if prepared.entry_point else programs.judge
         return judge(prepared, response, *self._sandbox())
 
     def trivial_answers(self, prepared: CodeTask, solution: str | None) -> Iterable[WrongAnswer]:
-        from magnon_verl.envs.coding.mutate import constant_functions
+        from magnon_verl.envs.coding.mutate import constant_functions, constant_programs
 
-        return constant_functions(prepared.entry_point)
+        name = prepared.entry_point
+        return constant_functions(name) if name else constant_programs(prepared)
 
     def mutants(self, prepared: CodeTask, solution: str, rng: Random) -> Iterable[WrongAnswer]:
         from magnon_verl.envs.coding.mutate import mutants
-        from magnon_verl.envs.coding.source import source_of
+        from magnon_verl.envs.coding.source import program_of, source_of
 
-        return mutants(source_of(solution, prepared), prepared.entry_point, rng)
+        read = source_of if prepared.entry_point else program_of
+        return mutants(read(solution, prepared), prepared.entry_point, rng)
 
     def _sandbox(self) -> tuple["Interpreter", "Caps"]:
         from magnon_verl.envs.python.interpreter import Caps, shared_interpreter

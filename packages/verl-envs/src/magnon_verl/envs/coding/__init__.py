@@ -1,1 +1,1 @@
-"""Tests a Python function from outside its process."""
+"""Tests a Python function or program from outside its process."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from random import Random
 
 from magnon_verl.core import WrongAnswer
+from magnon_verl.envs.coding.task import CodeTask
 
 _SWAPS: dict[type[ast.AST], type[ast.AST]] = {
     ast.Add: ast.Sub,
@@ -25,6 +26,7 @@ _SWAPS: dict[type[ast.AST], type[ast.AST]] = {
     ast.In: ast.NotIn,
     ast.NotIn: ast.In,
 }
+_LONGEST_CONSTANT = 10_000
 
 
 def constant_functions(name: str) -> Iterator[WrongAnswer]:
@@ -34,8 +36,19 @@ def constant_functions(name: str) -> Iterator[WrongAnswer]:
         yield WrongAnswer(f"```python\n{source}\n```", f"a function that returns {value}")
 
 
+def constant_programs(task: CodeTask) -> Iterator[WrongAnswer]:
+    """Programs that work nothing out."""
+    sources = {
+        "nothing": "print()",
+        "its input": "print(open(0).read())",
+        "the first test's output": f"print({task.runs[0].stdout[:_LONGEST_CONSTANT]!r})",
+    }
+    for what, source in sources.items():
+        yield WrongAnswer(f"```python\n{source}\n```", f"a program that prints {what}")
+
+
 def mutants(source: str, name: str, rng: Random) -> Iterator[WrongAnswer]:
-    """The source with one operator of the function turned round, or one result dropped."""
+    """The source with one operator turned round, or one result dropped. A program has no name."""
     try:
         places = list(range(len(_nodes(ast.parse(source), name))))
     except (SyntaxError, ValueError):
@@ -51,7 +64,15 @@ def mutants(source: str, name: str, rng: Random) -> Iterator[WrongAnswer]:
 
 
 def _nodes(tree: ast.Module, name: str) -> list[ast.AST]:
-    functions = [f for f in tree.body if isinstance(f, ast.FunctionDef) and f.name == name]
+    if not name:
+        body: list[ast.stmt] = []
+        for top in tree.body:
+            guard = isinstance(top, ast.If) and "__name__" in ast.dump(top.test)
+            body += top.body if isinstance(top, ast.If) and guard else [top]
+        return [node for statement in body for node in ast.walk(statement)]
+    classes = [c for c in tree.body if isinstance(c, ast.ClassDef) and c.name == "Solution"]
+    defined = [*(method for c in classes for method in c.body), *tree.body]
+    functions = [f for f in defined if isinstance(f, ast.FunctionDef) and f.name == name]
     return [node for function in functions[-1:] for s in function.body for node in ast.walk(s)]
 
 

@@ -3,10 +3,18 @@
 import ast
 import re
 import textwrap
-import warnings
-from collections.abc import Iterator, Sequence
+from functools import partial
 
-from magnon_verl.core import XMLParser, answer_text, code_blocks, strip_reasoning
+from magnon_verl.core import (
+    CodeBlock,
+    XMLParser,
+    answer_text,
+    choose_block,
+    code_blocks,
+    is_sketch,
+    strip_reasoning,
+)
+from magnon_verl.envs.coding.gathering import statements, with_helpers, with_main_call
 from magnon_verl.envs.coding.task import CodeTask
 
 LANGUAGES = ("python", "python3", "py")
@@ -15,7 +23,10 @@ _TAGGED = XMLParser(["code"])
 _CODE_LINE = re.compile(
     r"\s|\Z|[#@)\]}]|(?:def|class|import) \w|from [\w.]++ import |[\w.]++(?:: ?[\w\[\], ]+)? ?= "
 )
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+_READS = re.compile(r"\binput\b ?[(=]|\bstdin\b|\b(?:open|read)\(0|\bfileinput\b")
+_PRINTS = re.compile(r"\bprint ?\(|\bstdout\b|\b(?:open|write)\(1")
+_FEEDS_A_SAMPLE = re.compile(r"\bstdin ?= ?(?:io\.)?StringIO\(|\bmock\b|^(?:>>>|\$) ", re.M)
+_ELIDED = re.compile(r"^[ \t]*+#[ \t]*+(?:\.\.\.|\u2026)", re.M)
 _MAX_BLOCKS = 20
 
 
@@ -24,16 +35,18 @@ def source_of(response: str, task: CodeTask) -> str:
     name = task.entry_point
     defines = re.compile(rf"^(?:[ \t]*+def +{name}\b|{name} *+(?::[^=\n]*+)?=)", re.M)
     text = answer_text(response)
-    blocks = [block.text for block in code_blocks(response, LANGUAGES)]
-    if not blocks and not defines.search(text) and defines.search(strip_reasoning(response)):
+    fenced = code_blocks(response, LANGUAGES)
+    if not fenced and not defines.search(text) and defines.search(strip_reasoning(response)):
         # The `<answer>` only remarks on the code before it.
         text = strip_reasoning(response).replace("<answer>", "\n")
-        blocks = [block.text for block in code_blocks(text, LANGUAGES)]
-    blocks = (blocks or [_TAGGED.parse(text).code or text])[-_MAX_BLOCKS:]
-    if defining := [textwrap.dedent(block) for block in blocks if defines.search(block)]:
-        chosen = next((b for b in reversed(defining) if not _is_outline(b, name)), defining[-1])
-        source = chosen if _parsed(chosen) else _amid_prose(text, defines) or chosen
-        return _with_helpers(source, blocks, task.preamble) if len(blocks) > 1 else source
+        fenced = code_blocks(text, LANGUAGES)
+    fenced = _or_bare(fenced, text)
+    blocks = [block.text for block in fenced]
+    if chosen := choose_block(fenced, defines.search, partial(_is_outline, name=name)):
+        source = textwrap.dedent(chosen.text)
+        if not statements(source):
+            source = _amid_prose(text, defines) or source
+        return with_helpers(source, blocks, task.preamble) if len(blocks) > 1 else source
     if unfenced := _amid_prose(text, defines):
         return unfenced
     # A body continues the signature that the task gave, and may close the prompt's fence.
@@ -47,23 +60,43 @@ def source_of(response: str, task: CodeTask) -> str:
     return f"{task.preamble.rstrip()}\n{body}" if body.strip() else body
 
 
-def _parsed(source: str) -> list[ast.stmt]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
+def program_of(response: str, task: CodeTask) -> str:
+    """The last block that reads input (or, if none does, that prints), with what it needs."""
+    fenced = _or_bare(code_blocks(response, LANGUAGES), answer_text(response))
+    real = [block for block in fenced if not _FEEDS_A_SAMPLE.search(block.text)] or fenced
+    reader = choose_block(real, _READS.search, _is_outline)
+    chosen = reader or choose_block(real, _PRINTS.search, _is_outline) or real[-1]
+    source = textwrap.dedent(chosen.text)
+    if len(fenced) == 1:
+        return source
+    later = [block.text for block in real[real.index(chosen) + 1 :]]
+    if not _PRINTS.search(source):  # the program was given in parts: first the reading
+        source = "\n".join([source, *filter(statements, later)])
+    source = with_main_call(source, later)
+    return with_helpers(source, [block.text for block in real], task.preamble)
 
 
-def _is_outline(block: str, name: str) -> bool:
-    """Whether it only restates the signature."""
-    return any(
-        isinstance(node, ast.FunctionDef)
-        and node.name == name
-        and all(isinstance(line, ast.Pass | ast.Expr) for line in node.body)
-        and not any(isinstance(part, ast.Call | ast.Yield) for part in ast.walk(node))
-        for node in _parsed(block)
-    )
+def _or_bare(fenced: list[CodeBlock], text: str) -> list[CodeBlock]:
+    bare = CodeBlock("", _TAGGED.parse(text).code or text, closed=True)
+    return fenced[-_MAX_BLOCKS:] or [bare]
+
+
+def _is_outline(block: str, name: str = "") -> bool:
+    """Whether it leaves code out, or only restates the function's signature."""
+    body = statements(textwrap.dedent(block))
+    if not body:
+        return is_sketch(block)
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    for node in nodes:
+        match node:
+            case ast.Expr(value=value) | ast.Assign(value=value) | ast.Return(value=value):
+                if isinstance(value, ast.Constant) and value.value is Ellipsis:
+                    return True
+            case ast.FunctionDef() if node.name == name:
+                acts = any(isinstance(part, ast.Call | ast.Yield) for part in ast.walk(node))
+                if not acts and all(isinstance(line, ast.Pass | ast.Expr) for line in node.body):
+                    return True
+    return _ELIDED.search(block) is not None
 
 
 def _amid_prose(text: str, defines: re.Pattern[str]) -> str | None:
@@ -78,46 +111,4 @@ def _amid_prose(text: str, defines: re.Pattern[str]) -> str | None:
     while end < len(lines) and _CODE_LINE.match(lines[end]):
         end += 1
     source = "\n".join(lines[start:end])
-    return source if _parsed(source) else None
-
-
-def _with_helpers(source: str, blocks: Sequence[str], preamble: str) -> str:
-    """Only what the source names and lacks is added, so that examples and drafts never run."""
-    offered: dict[str, ast.stmt] = {}
-    for block in blocks:
-        for node in _parsed(textwrap.dedent(block)):
-            offered |= dict.fromkeys(_bound(node), node)
-    own = _parsed(source)
-    for node in (*own, *_parsed(preamble)):
-        for name in _bound(node):
-            offered.pop(name, None)
-    helpers: list[str] = []
-
-    def supply(user: ast.stmt) -> None:
-        names = [part for part in ast.walk(user) if isinstance(part, ast.Name | ast.arg)]
-        local = {n.arg if isinstance(n, ast.arg) else n.id for n in names if not _is_read(n)}
-        for part in names:
-            if isinstance(part, ast.Name) and part.id in offered and part.id not in local:
-                supply(helper := offered.pop(part.id))
-                helpers.append(ast.unparse(helper))
-
-    for node in own:
-        supply(node)
-    future = [ast.unparse(n) for n in own if getattr(n, "module", "") == "__future__"]
-    if helpers and future:
-        return "\n".join((*future, *helpers, *map(ast.unparse, own[len(future) :])))
-    return "\n".join((*helpers, source))
-
-
-def _is_read(name: ast.Name | ast.arg) -> bool:
-    return isinstance(name, ast.Name) and isinstance(name.ctx, ast.Load)
-
-
-def _bound(node: ast.stmt) -> Iterator[str]:
-    if isinstance(node, _DEFINITIONS):
-        yield node.name
-    elif isinstance(node, ast.Import | ast.ImportFrom):
-        yield from ((alias.asname or alias.name).partition(".")[0] for alias in node.names)
-    elif isinstance(node, ast.Assign | ast.AnnAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        yield from (target.id for target in targets if isinstance(target, ast.Name))
+    return source if statements(source) else None

@@ -50,24 +50,31 @@ def judge(task: CodeTask, response: str, interpreter: Interpreter, caps: Caps) -
     return failure or Verdict.passed()
 
 
-def matches(value: Any, expected: Any) -> bool:
+def matches(value: Any, expected: Any, tolerance: float | None = None) -> bool:
     """Whether a value is what JSON describes: a tuple counts as a list, and floats may round."""
     match expected:
         case bool() | None:
             return value is expected
         case _ if isinstance(value, bool):
             return False
+        case int() if tolerance is not None and isinstance(value, float):
+            return abs(expected) < 1e308 and matches(value, float(expected), tolerance)
         case float() if isinstance(value, int | float) and value != expected:
-            return abs(value) < 1e308 and math.isclose(value, expected, abs_tol=1e-12)
+            relative, absolute = (1e-9, 1e-12) if tolerance is None else (tolerance, tolerance)
+            if abs(value) >= 1e308:
+                return False
+            return math.isclose(value, expected, rel_tol=relative, abs_tol=absolute)
         case list():
             if not isinstance(value, list | tuple) or len(value) != len(expected):
                 return False
-            return all(map(matches, value, expected))
+            return all(matches(*pair, tolerance) for pair in zip(value, expected, strict=True))
         case dict():
             if not isinstance(value, dict) or len(value) != len(expected):
                 return False
             keyed = {_json_key(key): item for key, item in value.items()}
-            return all(key in keyed and matches(keyed[key], expected[key]) for key in expected)
+            return all(
+                key in keyed and matches(keyed[key], expected[key], tolerance) for key in expected
+            )
     return bool(value == expected)
 
 
@@ -88,10 +95,10 @@ def _loading_failure(task: CodeTask, answer: Job) -> Verdict | None:
 
 
 def _test_failure(task: CodeTask, answer: Job) -> Verdict | None:
-    for test in task.tests:
+    for test in task.calls:
         answer.channel.send(test.args, test.kwargs)
         match reply := answer.channel.receive():
-            case ("returned", value) if matches(value, test.expected):
+            case ("returned", value) if matches(value, test.expected, task.tolerance):
                 continue
         return _wrong(_call(task, test.args, test.kwargs), reply)
     return None

@@ -1,21 +1,27 @@
-"""What a confined process can be asked to do: run a script, serve a function, or check one."""
+"""What a confined process can do: run a script or a program, serve a function, or check one."""
 
 import ast
+import atexit
 import builtins
 import linecache
+import os
 import random
 import signal
 import socket
 import sys
 import time
 import traceback
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .wire import Broken, Channel
 
 _FILE = "answer.py"
+# Sites that ask for a `class Solution` import these for it, and answers rely on that.
+_TAKEN_FOR_GRANTED = ("typing", "math", "bisect", "heapq", "itertools", "functools", "collections")
 
 
 def script(channel: Channel, source: str) -> None:
@@ -34,22 +40,89 @@ def script(channel: Channel, source: str) -> None:
     channel.send("done")
 
 
+def program(channel: Channel, preamble: str, source: str, stdin: str) -> None:
+    """Run a program as `python answer.py` would. Only its standard output is kept."""
+    _attach_streams(stdin)
+    namespace = _module("__main__", source)
+    sys.argv = [_FILE]
+    report: tuple[str, ...] = ("returned",)
+    try:
+        try:
+            exec(compile(preamble, "preamble.py", "exec"), namespace)
+            exec(compile(source, _FILE, "exec"), namespace)
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        _shut_down(namespace)
+    except BaseException as error:
+        report = ("raised", _builtin_name(error), _explained(error))
+    channel.send(*report)
+
+
+def _attach_streams(stdin: str) -> None:
+    """Real files, since fast programs read descriptor 0 and ask for its size."""
+    for descriptor, content in ((0, stdin), (2, "")):
+        with open("stream", "w+b") as file:
+            os.unlink("stream")
+            file.write(content.encode(errors="replace"))
+            file.seek(0)
+            os.dup2(file.fileno(), descriptor)
+    streams = vars(sys)
+    for name, descriptor, mode in (("stdin", 0, "r"), ("stdout", 1, "w")):
+        stream = open(descriptor, mode, encoding="utf-8", closefd=False)  # noqa: SIM115
+        streams[name] = streams[f"__{name}__"] = stream
+
+
+def _shut_down(namespace: dict[str, Any]) -> None:
+    """What Python does at exit, on which buffered output and programs in a thread depend."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.__stdout__):
+        with suppress(ValueError, AttributeError):
+            stream.flush()  # type: ignore[union-attr]
+    namespace.clear()
+
+
 def function(channel: Channel, preamble: str, source: str, name: str) -> None:
     """Load the answer, then call its function for whoever holds the other end."""
     namespace = _module("answer", source)
+    if "class Solution" in preamble + source:
+        _import_the_usual(namespace)
     try:
         exec(compile(preamble, "preamble.py", "exec"), namespace)
+        stub = namespace.get(name)
         exec(compile(source, _FILE, "exec"), namespace)
+        target = _entry_point(namespace, name, stub)
     except BaseException as error:
         channel.send("raised", _builtin_name(error), _explained(error))
         return
-    channel.send("returned", callable(target := namespace.get(name)))
+    channel.send("returned", callable(target))
     while callable(target):
         args, kwargs = channel.receive()
         try:
             channel.send("returned", target(*args, **kwargs))
         except BaseException as error:
             channel.send("raised", _builtin_name(error), _explained(error))
+
+
+def _import_the_usual(namespace: dict[str, Any]) -> None:
+    for name in _TAKEN_FOR_GRANTED:
+        module = __import__(name)
+        public = getattr(module, "__all__", None) or dir(module)
+        namespace[name] = module
+        # `math.pow` must not replace the built-in, nor the function `bisect` its module.
+        namespace |= {
+            n: getattr(module, n) for n in public if n != name and n not in vars(builtins)
+        }
+
+
+def _entry_point(namespace: dict[str, Any], name: str, stub: object) -> Callable[..., Any] | None:
+    """The answer's own function, or else that method of a new `Solution` for each call."""
+    solution, target = namespace.get("Solution"), namespace.get(name)
+    if target is stub and isinstance(solution, type) and hasattr(solution, name):
+        return lambda *args, **kwargs: getattr(solution(), name)(*args, **kwargs)
+    return target
 
 
 def check(channel: Channel, source: str, name: str, seed: int, cpu_s: float) -> None:
@@ -63,6 +136,7 @@ def check(channel: Channel, source: str, name: str, seed: int, cpu_s: float) -> 
 
 def _checked(source: str, name: str, seed: int, candidate: "_Candidate") -> tuple[object, ...]:
     namespace: dict[str, Any] = {"__name__": "check", name: candidate, "candidate": candidate}
+    namespace["Solution"] = lambda: SimpleNamespace(**{name: candidate})
     random.seed(seed)
     outcome, message = "passed", ""
     try:
