@@ -29,6 +29,7 @@ LEVELS: dict[int, dict[str, Callable[[Random], Problem]]] = {
     5: {"fifo": registers.fifo, "state_machine": machines.state_machine},
 }
 FAMILIES = {name: make for level in LEVELS.values() for name, make in level.items()}
+_LEVEL_OF = {name: level for level, families in LEVELS.items() for name in families}
 
 
 class RtlOptions(GeneratorOptions):
@@ -66,6 +67,7 @@ class RtlGenerator(Generator[RtlOptions]):
         return Draft(
             key=problem.key,
             family=problem.family,
+            tags={"level": _LEVEL_OF[problem.family]},
             prompt=problem.description if options.prefill else problem.prompt,
             task=CocotbTask(
                 top=problem.top,
