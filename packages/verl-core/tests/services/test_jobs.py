@@ -109,6 +109,7 @@ def test_models_and_data_are_hub_ids_or_what_the_operator_configured(resolve, fi
         ("reward_config", {"format.colour": 1}),
         ("env", {"name": "missing"}),
         ("dpo", {"pairs": "/etc/pairs.jsonl"}),
+        ("validation", {"sets": {"bench": "/etc/bench.jsonl"}}),
         ("lora", {"alpha": 4}),
     ],
 )

@@ -67,7 +67,7 @@ def measure(given: str, split: str = HELD_OUT) -> Measurement:
     if path != given:
         raise InputError(f"{path} is an evaluation, which has no steps.")
     manifest = read_manifest(source.path)
-    setup = {"system_prompt": None, **manifest.setup}
+    setup = {"system_prompt": None, **manifest.setup, **(manifest.server_sampling or {})}
     model = str(setup.pop("model", ""))
     found = Measurement(given, model, setup, manifest.rewards, source, EVALUATION)
     return _counted(found, (sample for _, sample in source.search(Query())))

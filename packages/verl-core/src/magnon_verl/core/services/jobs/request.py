@@ -14,6 +14,7 @@ from magnon_verl.core.protocol.errors import InputError, MagnonError
 from magnon_verl.core.protocol.reward import Bounds, Settings
 from magnon_verl.core.recipes import Recipe, algorithms, load_recipe
 from magnon_verl.core.recipes.schema import Cluster, Environment, Training, WarmStart
+from magnon_verl.core.recipes.steering import CurriculumOptions, ValidationOptions
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.core.scoring.weights import check_lead, check_weights, gates_of
 from magnon_verl.core.services.remote_settings import check_remote_settings
@@ -23,7 +24,7 @@ _MODEL_ID = re.compile(rf"{_NAME}(/{_NAME})?", re.ASCII)
 _DATASET_ID = re.compile(rf"{_NAME}/{_NAME}(:{_NAME}){{0,2}}", re.ASCII)
 _SECTIONS = (
     *("training", "warm_start", "grpo", "critic", "sft", "dpo", "composer", "lora"),
-    *("cluster", "env", "reward_config"),
+    *("cluster", "env", "reward_config", "validation", "curriculum"),
 )
 _EXAMPLE: JsonValue = {
     "job_type": "grpo",
@@ -44,6 +45,8 @@ class JobRequest(Settings):
     reward_router: str | None = None
     ray_address: str | None = None
     training: Training | None = None
+    validation: ValidationOptions | None = None
+    curriculum: CurriculumOptions | None = None
     warm_start: WarmStart | None = None
     grpo: algorithms.Grpo | None = None
     critic: algorithms.Critic | None = None
@@ -107,6 +110,8 @@ class Offer:
             overrides["dataset"] = self._dataset("dataset", request.dataset)
         if request.dpo and request.dpo.pairs:
             said["dpo"]["pairs"] = self._dataset("dpo", request.dpo.pairs)
+        for name, path in request.validation.sets.items() if request.validation else ():
+            said["validation"]["sets"][name] = self._dataset("validation", path)
         sections = [section for section in _SECTIONS if said.get(section)]
 
         def with_first(count: int) -> Recipe:
