@@ -1,22 +1,21 @@
 """Refuses a model that would fail only after Ray has started, or train on the wrong thing."""
 
-import copy
 import difflib
 from typing import Any
 
-import torch
 from jinja2 import TemplateError
-from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoModelForCausalLM
+from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING
 
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import Message
 from magnon_verl.core.recipes import Recipe
+from magnon_verl.core.trainer.launch.model_shape import empty_model, linear_layers
 from magnon_verl.core.trainer.rollout.prompts import PromptEncoder
 
 _MARK = "MAGNON0PROMPT"
 
 
-def check_model(recipe: Recipe, model: Any, encoder: PromptEncoder) -> None:
+def check_model(recipe: Recipe, model: Any, encoder: PromptEncoder, sharded: bool = False) -> None:
     """`model` is VeRL's model configuration, with the tokenizer and the model's own."""
     name, (architecture,) = recipe.base_model, model.hf_config.architectures
     if "ForCausalLM" not in architecture and "ForConditionalGeneration" not in architecture:
@@ -34,7 +33,7 @@ def check_model(recipe: Recipe, model: Any, encoder: PromptEncoder) -> None:
         )
     _check_template(name, encoder)
     if recipe.lora.modules and "ForCausalLM" in architecture:
-        _check_adapters(recipe, model)
+        _check_adapters(recipe, model, sharded)
 
 
 def _check_template(name: str, encoder: PromptEncoder) -> None:
@@ -51,20 +50,12 @@ def _check_template(name: str, encoder: PromptEncoder) -> None:
         )
 
 
-def _check_adapters(recipe: Recipe, model: Any) -> None:
+def _check_adapters(recipe: Recipe, model: Any, sharded: bool) -> None:
     """PEFT passes over a misspelt name, as long as another one matches."""
-    with torch.device("meta"):
-        empty = AutoModelForCausalLM.from_config(
-            copy.deepcopy(model.hf_config),
-            attn_implementation="eager",
-            trust_remote_code=model.trust_remote_code,
-        )
-    tied = empty.get_output_embeddings() if empty.config.tie_word_embeddings else None
-    layers = [
-        f".{path}"
-        for path, layer in empty.named_modules()
-        if isinstance(layer, torch.nn.Linear) and layer is not tied
-    ]
+    empty = empty_model(model)
+    # A tied output layer cannot be merged, and VeRL's FSDP2 wrapping crashes on an untied one.
+    barred = empty.get_output_embeddings() if sharded or empty.config.tie_word_embeddings else None
+    layers = [path for path, layer in linear_layers(empty).items() if layer is not barred]
     for name in recipe.lora.modules:
         if not any(path.endswith(f".{name}") for path in layers):
             known = sorted({path.rpartition(".")[2] for path in layers})

@@ -17,9 +17,11 @@ from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.trainer.launch.model_checks import check_model
+from magnon_verl.core.trainer.launch.model_settings import model_settings
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 from magnon_verl.core.trainer.launch.steering_checks import staged_sets
 from magnon_verl.core.trainer.launch.verl_config import build_config
+from magnon_verl.core.trainer.launch.vllm_checks import check_gpu
 from magnon_verl.core.trainer.losses.batch import length
 from magnon_verl.core.trainer.rollout.prompts import Example, PromptEncoder
 from magnon_verl.core.trainer.rollout.solutions import solution_examples
@@ -74,6 +76,8 @@ class Session:
                 )
         if self._hardware.device == "gpu":
             require_extra("gpu", "Training on GPUs")
+            if self._hardware.gpu:
+                check_gpu(self.config.actor_rollout_ref.rollout, self._hardware.gpu)
         elif get_device_name() != "cpu":
             raise InputError("VeRL did not load our CPU plugin. Unset VERL_USE_EXTERNAL_PLUGINS.")
 
@@ -81,7 +85,9 @@ class Session:
         recipe = self._spec.recipe
         model = self._load_model_config()
         encoder = PromptEncoder(model.tokenizer, self.config.data.apply_chat_template_kwargs)
-        check_model(recipe, model, encoder)
+        check_model(recipe, model, encoder, sharded=self._hardware.sharded)
+        if changes := model_settings(recipe, self._hardware, self.config, model):
+            self.config = build_config(self._spec, self._hardware, changes)
         limit = self.config.data.max_prompt_length
         longest = limit + self.config.data.max_response_length
         context = getattr(model.hf_config, "max_position_embeddings", longest)

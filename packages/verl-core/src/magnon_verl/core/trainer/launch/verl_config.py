@@ -21,6 +21,7 @@ from magnon_verl.core.trainer.launch.algorithm_config import (
     without_critic_model,
 )
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
+from magnon_verl.core.trainer.launch.vllm_checks import check_rollout
 from magnon_verl.core.trainer.rollout.agent_loop import AGENT_LOOP
 from magnon_verl.core.trainer.rollout.settings import CPU_ROLLOUT, SHARDED_ROLLOUT, GlueSettings
 from magnon_verl.core.trainer.verl.advantages import GRPO
@@ -70,13 +71,19 @@ _SHARDED_CPU = {
 """All that several CPU ranks do otherwise than GPUs."""
 
 
-def build_config(spec: RunSpec, hardware: Hardware) -> DictConfig:
-    """The whole configuration, accepted by VeRL's own validation."""
+def build_config(
+    spec: RunSpec, hardware: Hardware, for_model: Mapping[str, Any] | None = None
+) -> DictConfig:
+    """The whole configuration, accepted by VeRL's own validation.
+
+    `for_model` holds the settings that follow from the model. The recipe's `verl` goes over them.
+    """
     with initialize_config_module("verl.trainer.config", version_base=None):
         config = compose("ppo_trainer")
     with open_dict(config):
         chosen = _algorithm(spec) | algorithm_settings(spec.recipe)
-        for key, value in (GLUE | _run(spec, hardware) | chosen | _device(spec, hardware)).items():
+        settings = GLUE | _run(spec, hardware) | chosen | _device(spec, hardware)
+        for key, value in {**settings, **(for_model or {})}.items():
             OmegaConf.update(config, key, value, force_add=True)
         _pass_through(config, spec.recipe.verl)
     try:
@@ -90,6 +97,8 @@ def build_config(spec: RunSpec, hardware: Hardware) -> DictConfig:
         raise InputError(f"VeRL refuses this configuration: {cause}") from None
     GlueSettings.of(config)
     check_engine(spec.recipe, config)
+    if config.actor_rollout_ref.rollout.name == "vllm":
+        check_rollout(config.actor_rollout_ref.rollout)
     return config
 
 

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from verl.utils import tensordict_utils
+from verl.utils.torch_functional import (
+    FLAH_ATTN_CROSS_ENTROPY_LOSS_AVAILABLE,
+    logprobs_from_logits_v2,
+)
 from verl.workers.engine import EngineRegistry
+from verl.workers.engine.fsdp import transformer_impl
 from verl.workers.engine.fsdp.transformer_impl import FSDPEngineWithLMHead
 
 from magnon_verl.core.trainer.verl.auxiliary_losses import AuxiliaryLosses
+
+_BLOCK_TOKENS = 1024
 
 
 # An engine registered for a vendor is preferred to VeRL's own for the device.
@@ -20,6 +29,18 @@ class PolicyEngine(AuxiliaryLosses, FSDPEngineWithLMHead):
             for table in (self.module.get_input_embeddings(), self.module.get_output_embeddings()):
                 table.weight.requires_grad_(False)
         return super().train_batch(data, loss_function)
+
+    def prepare_model_outputs(self, *args: Any, **kwargs: Any) -> Any:
+        if FLAH_ATTN_CROSS_ENTROPY_LOSS_AVAILABLE:
+            return super().prepare_model_outputs(*args, **kwargs)
+        with patch.object(transformer_impl, "logprobs_from_logits", _log_probs_in_blocks):
+            return super().prepare_model_outputs(*args, **kwargs)
+
+
+def _log_probs_in_blocks(logits: Any, labels: Any, **_: Any) -> Any:
+    """Without flash-attn, VeRL loops in Python over the first axis, here that of the tokens."""
+    blocks = zip(logits.split(_BLOCK_TOKENS), labels.split(_BLOCK_TOKENS), strict=True)
+    return torch.cat([logprobs_from_logits_v2(part[None], ids[None])[0] for part, ids in blocks])
 
 
 def option(batch: Any, name: str) -> Any:

@@ -1,0 +1,1 @@
+"""`doctor --train`: a short training run that checks itself."""
