@@ -75,6 +75,15 @@ def recipes(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def vllm(session: nox.Session) -> None:
+    """Our settings against vLLM's own validation, and VeRL's server on a fake engine. No GPU."""
+    place = {"UV_PROJECT_ENVIRONMENT": ".nox/vllm", "VIRTUAL_ENV": None}
+    session.run("uv", "sync", "--quiet", "--extra=gpu", env=place)
+    tests = ("-m", "pytest", "-q", "tests/training/test_vllm.py", "-m", "vllm")
+    session.run(*CLOSED, ".nox/vllm/bin/python", *tests, *session.posargs)
+
+
+@nox.session(default=False)
 def installs(session: nox.Session) -> None:
     """Build every wheel, and install them outside the checkout as users do."""
     download(session)

@@ -10,8 +10,12 @@ from pathlib import Path
 import pytest
 
 from magnon_verl.core.recipes import load_recipe
+from magnon_verl.core.runs import RunWriter
+from magnon_verl.core.trainer.launch.preparation import prepare
+from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 from magnon_verl.core.trainer.launch.tasks import gather_tasks
 
+ROLLOUT = "verl.actor_rollout_ref.rollout"
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -172,3 +176,44 @@ class Training:
 def training(tmp_path_factory):
     """Makes a `Training` from a recipe's name and overrides."""
     return lambda recipe, overrides: Training(recipe, overrides, tmp_path_factory.mktemp("train"))
+
+
+@pytest.fixture
+def planned(tmp_path):
+    """Makes the `Session` of a dry run for GPUs, on `doctor`'s toy tasks and model.
+
+    `model` is a transformers configuration that takes the toy's place. No weights are read.
+    """
+    from magnon_verl.core.trainer.launch.session import Session
+    from magnon_verl.core.trainer.selftest import toy
+
+    file = toy.write_recipe(tmp_path)
+    toy.write_model(tmp_path / "model", tensor_parallel=1)
+
+    def make(overrides=None, model=None, gpus=1, gpu=None):
+        if model:
+            model.save_pretrained(tmp_path / "model")
+        recipe = load_recipe(file, overrides)
+        run = prepare(recipe, RunWriter(tmp_path / "run"), dry_run=True)
+        spec = RunSpec(recipe=recipe, run=run, dry_run=True)
+        return Session(spec, Hardware(device="gpu", gpus_per_node=gpus, gpu=gpu))
+
+    return make
+
+
+@pytest.fixture(
+    params=[
+        ({"training.temperature": 2.5}, "training.temperature to be 2 at most"),
+        ({f"{ROLLOUT}.val_kwargs.temperature": 3}, "validation.temperature to be 2 at most"),
+        ({f"{ROLLOUT}.top_p": 0}, "top_p to be above 0"),
+        ({f"{ROLLOUT}.top_k": -2}, "top_k to be a whole number"),
+        ({f"{ROLLOUT}.gpu_memory_utilization": 80}, "gpu_memory_utilization to be above 0"),
+        ({f"{ROLLOUT}.max_num_batched_tokens": 64}, "max_num_batched_tokens to be max_num_seqs"),
+        ({f"{ROLLOUT}.max_model_len": 2}, "max_model_len to be above"),
+        ({"cluster.tensor_parallel": 4}, "cannot divide 2 attention heads.* It can be 1, 2."),
+    ],
+    ids=lambda case: next(iter(case[0])).removeprefix(ROLLOUT),
+)
+def refused_by_vllm(request):
+    """Overrides that vLLM would refuse, and what we say about them before it starts."""
+    return request.param

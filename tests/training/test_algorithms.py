@@ -1,4 +1,8 @@
-"""Trains a tiny model with each algorithm, through the command, Ray and the real simulator."""
+"""Trains a tiny model with each algorithm, through the command, Ray and the real simulator.
+
+By default each runs as on GPUs: packed, under FSDP2 on two ranks, with samplers and agent loops in
+processes of their own. `nox -s recipes` adds the engine of one CPU process.
+"""
 
 import json
 import subprocess
@@ -6,6 +10,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import psutil
 import pytest
 
 from magnon_verl.core.data.preferences import read_preferences
@@ -18,6 +23,15 @@ SHORT_TASKS = {
     "training.max_steps": 8,
     "training.learning_rate": 3e-4,
 }
+ENGINE = "verl.actor_rollout_ref.actor.fsdp_config"
+TWO_RANKS = {"cluster.cpu_ranks": 2, "cluster.agent_workers": 2}
+ON_BOTH_ENGINES = pytest.mark.parametrize(
+    "ranks",
+    [
+        pytest.param(TWO_RANKS, id="two ranks", marks=pytest.mark.training),
+        pytest.param({}, id="one process", marks=pytest.mark.recipe),
+    ],
+)
 
 
 def trained(launch, more=None):
@@ -147,14 +161,42 @@ def test_composer_eda_v1_moves_the_policy_towards_its_hinted_self(training, tmp_
     assert end < 0.8 * start
 
 
-@pytest.mark.recipe
-def test_ppo_eda_reward_v1_fits_its_critic_and_then_updates_the_policy(training):
+@pytest.mark.training
+def test_the_composer_learns_on_two_ranks_and_its_merged_adapters_reach_the_samplers(
+    training, tmp_path
+):
+    settings = {
+        "training.max_steps": 6,
+        "training.learning_rate": 3e-3,
+        "lora.rank": 8,
+        "sft.weight": 3,
+        "composer.beta_replay": 2,
+        # As a rollout pool has it.
+        "verl.algorithm.rollout_correction.rollout_is": "token",
+    }
+    launch = training("composer_eda_v1", SHORT_TASKS | TWO_RANKS | settings)
+    run = trained(launch)
+    for channel in ("lm_ce", "sdpo_jsd", "trace_replay_dpo"):
+        assert curve(run, f"actor/{channel}")[0] > 0
+    assert max(curve(run, "training/rollout_probs_diff_mean")) < 0.005
+    assert curve(run, "rollout_corr/rollout_is_mean") == pytest.approx([1] * 6, abs=0.02)
+    after = likelihood(exported(run, tmp_path / "model"), solutions(run))
+    assert after > likelihood(load(launch.model), solutions(run)) + 0.05
+
+
+@ON_BOTH_ENGINES
+def test_ppo_eda_reward_v1_fits_its_critic_and_then_updates_the_policy(training, ranks):
+    offloaded = {
+        f"{engine}.{what}_offload": bool(ranks)
+        for engine in (ENGINE, "verl.critic.fsdp")
+        for what in ("optimizer", "param")
+    }
     settings = {
         "training.learning_rate": 1e-5,
         "critic.warmup_steps": 2,
         "critic.learning_rate": 1e-3,
     }
-    run = trained(training("ppo_eda_reward_v1", SHORT_TASKS | settings))
+    run = trained(training("ppo_eda_reward_v1", SHORT_TASKS | ranks | offloaded | settings))
     losses = curve(run, "critic/vf_loss")
     assert fmean(losses[-2:]) < 0.7 * fmean(losses[:2])
     norms = curve(run, "actor/grad_norm")
@@ -163,10 +205,11 @@ def test_ppo_eda_reward_v1_fits_its_critic_and_then_updates_the_policy(training)
     assert (run.checkpoints()[-1].path / "critic").is_dir()
 
 
-@pytest.mark.recipe
-def test_sft_eda_v1_raises_the_likelihood_of_solutions_and_resumes(training, tmp_path):
-    launch = training("sft_eda_v1", SHORT_TASKS)
-    trained(launch, {"training.max_steps": 4})
+@ON_BOTH_ENGINES
+def test_sft_eda_v1_raises_the_likelihood_of_solutions(training, tmp_path, ranks):
+    launch = training("sft_eda_v1", SHORT_TASKS | ranks)
+    if not ranks:
+        trained(launch, {"training.max_steps": 4})  # so that the rest is resumed
     run = trained(launch)
     losses = curve(run, "actor/lm_ce")
     assert len(losses) == 8
@@ -174,6 +217,30 @@ def test_sft_eda_v1_raises_the_likelihood_of_solutions_and_resumes(training, tmp
     assert not list(run.samples())
     after = likelihood(exported(run, tmp_path / "model"), solutions(run))
     assert after > likelihood(load(launch.model), solutions(run)) + 0.1
+
+
+@pytest.mark.training
+def test_dpo_eda_v1_widens_the_margin_on_two_ranks(training, tmp_path):
+    launch = training("dpo_eda_v1", SHORT_TASKS | TWO_RANKS)
+    run = trained(launch)
+    assert curve(run, "actor/trace_replay_dpo")[0] == pytest.approx(0.693147, abs=0.01)
+    pairs = read_preferences(run.path)
+    after = margin(exported(run, tmp_path / "model"), pairs)
+    assert after > margin(load(launch.model), pairs) + 0.2
+
+
+@pytest.mark.recipe
+def test_a_dead_agent_loop_worker_stops_the_run_instead_of_hanging_it(training, eventually):
+    launch = training("grpo_eda_reward_v1", SHORT_TASKS | TWO_RANKS | {"training.max_steps": 999})
+    with launch.start() as command:
+        try:
+            eventually(lambda: list(RunDirectory(launch.directory).metrics()), seconds=600)
+            family = psutil.Process(command.pid).children(recursive=True)
+            next(p for p in family if p.name().startswith("ray::AgentLoop")).kill()
+            message = command.communicate(timeout=300)[1]
+        finally:
+            command.kill()
+    assert (command.returncode, "an agent loop worker died" in message) == (1, True), message
 
 
 @pytest.mark.recipe

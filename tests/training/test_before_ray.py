@@ -117,7 +117,7 @@ def test_generation_can_have_gpus_of_its_own(gpu_config):
 def test_the_slurm_script_starts_a_node_each_and_a_run_that_verl_accepts(gpu_config, tmp_path):
     programs = {
         "scontrol": "printf 'one\\ntwo\\n'",
-        "getent": 'echo "127.0.0.1 STREAM $2"',
+        "getent": 'echo "127.0.1.1 STREAM $2"; echo "192.0.2.7 STREAM $2"',
         "srun": f'cd {tmp_path}; printf "%q " "$@" > $$.part; mv $$.part $$.call\n'
         'case "$*" in *magnon-verl*) until [ $(ls *.call | wc -l) = 5 ]; do sleep 0.1; '
         "done;; esac",
@@ -135,6 +135,8 @@ def test_the_slurm_script_starts_a_node_each_and_a_run_that_verl_accepts(gpu_con
     subprocess.run(script, env=variables, check=True, timeout=120)
     calls = [shlex.split(file.read_text()) for file in tmp_path.glob("*.call")]
     assert sum("--block" in call for call in calls) == 2
+    assert sum("--address=192.0.2.7:6379" in call for call in calls) == 1
+    assert "#SBATCH --mem=0\n" in script[1].read_text()
     (train,) = (call[call.index("train") + 1 :] for call in calls if "magnon-verl" in call)
     trainer = gpu_config(train[0], parse_assignments(train[1:])).trainer
     assert (trainer.nnodes, trainer.n_gpus_per_node, trainer.total_training_steps) == (2, 8, 9)

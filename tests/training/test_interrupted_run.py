@@ -106,6 +106,10 @@ def test_resuming_does_not_repeat_the_warm_start(story):
     assert story.run.log_file.read_text().count("warm start step") == 2
 
 
+def test_each_ray_has_a_job_id_of_its_own_for_verls_weight_sockets(story):
+    assert len(set(re.findall(r"Ray's job (\w+)", story.run.log_file.read_text()))) == 3
+
+
 def test_cocotb_tells_answers_of_one_group_apart(story):
     scores = defaultdict(set)
     for sample in story.run.samples():

@@ -145,6 +145,7 @@ def test_without_verl_mock_nothing_goes_to_wandb(erring):
 @pytest.fixture(scope="module")
 def ray_cluster(module_ray_nodes):
     module_ray_nodes.add_node("--num-cpus=16", "--num-gpus=1")
+    module_ray_nodes.add_node("--num-cpus=1")
     return module_ray_nodes
 
 
@@ -181,6 +182,11 @@ def test_a_run_on_a_cluster_keeps_its_log_and_logs_to_offline_wandb(redeployed, 
     assert b"magnon-verl" in file.read_bytes()
     assert b"reward/pass_rate" in file.read_bytes()
     assert TOKEN not in redeployed.run.run_file.read_text() + redeployed.run.log_file.read_text()
+
+
+def test_agent_loops_are_spread_over_the_nodes_and_lose_no_sample(redeployed):
+    assert "Agent loops run in 2 processes on 2 of 2 nodes" in redeployed.run.log_file.read_text()
+    assert Counter(sample.step for sample in redeployed.run.samples()) == {1: 16, 2: 16}
 
 
 def documented_command():

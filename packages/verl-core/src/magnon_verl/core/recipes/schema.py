@@ -145,7 +145,7 @@ class Cluster(Settings):
     """Processes that score, on each node. By default, one for each core."""
     agent_workers: int | None = Field(default=None, ge=0)
     """Processes that run agent loops, over all nodes. With 0, the trainer's own process does.
-    By default GPUs get enough for the size of a step, and a CPU gets none."""
+    By default there are enough for the size of a step, but none on a single machine's CPU."""
     gpu_memory_gib: float | None = Field(default=None, gt=0)
     """The memory of one GPU, to plan with. By default it is measured; a dry run assumes 80."""
     cpu_ranks: int = Field(default=1, ge=1)

@@ -189,9 +189,10 @@ def _remedies(start: MemoryPlan, free: set[str]) -> Iterator[tuple[str, MemoryPl
     shape = start.shape
     splits = [n for n in (1, 2, 4, 8) if n >= start.tensor_parallel and shape.heads % n == 0]
     larger = (
-        replace(start, shards=max(start.shards * times, split), tensor_parallel=split)
+        replace(start, shards=start.shards * times, tensor_parallel=split)
         for times in (1, 2, 4, 8, 16, 32, 64)
         for split in splits or [start.tensor_parallel]
+        if split == start.tensor_parallel or start.shards * times % split == 0
     )
     if plan := next((plan for plan in larger if _first_fit(plan, set(_KEYS))), None):
         split = plan.tensor_parallel > start.tensor_parallel

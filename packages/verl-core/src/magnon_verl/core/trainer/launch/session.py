@@ -50,6 +50,7 @@ class Session:
         """Run on the Ray cluster that this process is connected to."""
         spec, directory = self._spec, self._spec.directory
         _refuse_a_shared_queue()
+        print(f"This attempt is Ray's job {ray.get_runtime_context().get_job_id()}.")
         run = spec.run.model_copy(update={"device": self._hardware.device})
         directory.start(run, spec.recipe.training.max_steps)
         if spec.recipe.warm_start.steps:

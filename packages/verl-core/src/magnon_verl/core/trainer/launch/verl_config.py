@@ -106,7 +106,7 @@ def _run(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
     recipe, run = spec.recipe, spec.run
     training = recipe.training
     agent_workers = recipe.cluster.agent_workers
-    if agent_workers is None and not hardware.sharded:
+    if agent_workers is None and not (hardware.sharded or recipe.ray_address):
         agent_workers = 0
     glue = GlueSettings(
         agent_workers=agent_workers,

@@ -26,7 +26,7 @@ def write_recipe(folder: Path) -> Path:
         "reward_config": {"format.answer": "answer_tag"},
         "training": {
             "rollout_n": 16,
-            "learning_rate": 2e-4,
+            "learning_rate": 3e-4,
             "kl_coeff": 0.001,
             # Not 1, so that a sampler or a trainer that ignores it shows.
             "temperature": 0.8,
