@@ -11,7 +11,8 @@ from pathlib import Path
 from random import Random
 
 import torch
-from quickstart import measure, table
+from _tables import publish
+from quickstart import measure
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from magnon_verl.core.machinery.folders import cache_folder
@@ -69,7 +70,7 @@ def start_up(tokenizer, folder, with_stock):
         cost = measure([*LOOPBACK, *command], env=variables, cwd=folder, stderr=subprocess.STDOUT)
         times = (f"{cost[key]:.0f} s" for key in ("wall_s", "cpu_s"))
         rows.append([name, *times, f"{cost['peak_gib']:.1f} GiB"])
-    table(["start, one tiny step and exit", "wall time", "CPU time", "peak memory"], rows)
+    return ["start, one tiny step and exit", "wall time", "CPU time", "peak memory"], rows
 
 
 def update(recipe, tokenizer, groups):
@@ -97,18 +98,19 @@ def update(recipe, tokenizer, groups):
         started = time.process_time()
         work()
         rows.append([name, f"{time.process_time() - started:.1f} s"])
-    table([f"SmolLM2-135M's gradient, {groups} groups of {GROUP}", "CPU time"], rows)
+    return [f"SmolLM2-135M's gradient, {groups} groups of {GROUP}", "CPU time"], rows
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave stock VeRL out")
+    parser.add_argument("--quick", action="store_true", help="leave stock VeRL out, and only print")
     quick = parser.parse_args().quick
+    show = print if quick else publish
     recipe = load_recipe("grpo_eda_quickstart")
     tokenizer = AutoTokenizer.from_pretrained(recipe.base_model)
     with tempfile.TemporaryDirectory() as folder:
-        start_up(tokenizer, Path(folder), with_stock=not quick)
-    update(recipe, tokenizer, groups=1 if quick else 3)
+        show("trainer-start", *start_up(tokenizer, Path(folder), with_stock=not quick))
+    show("trainer-update", *update(recipe, tokenizer, groups=1 if quick else 3))
 
 
 if __name__ == "__main__":

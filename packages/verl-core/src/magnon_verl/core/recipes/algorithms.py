@@ -29,16 +29,20 @@ class Critic(Settings):
     """PPO's value model: the base model with a new head."""
 
     learning_rate: float = Field(default=1e-5, gt=0)
+    """The critic's learning rate."""
     warmup_steps: int = Field(default=0, ge=0)
     """Steps in which only the critic learns."""
     gamma: float = Field(default=1, gt=0, le=1)
+    """The discount for each token."""
     gae_lambda: float = Field(default=1, ge=0, le=1)
+    """The lambda of generalised advantage estimation."""
 
 
 class Sft(Settings):
     """A likelihood term beside the policy loss."""
 
     weight: float = Field(default=0, ge=0)
+    """The term's weight. 0 leaves it out."""
     source: Literal["solutions", "verified", "both"] = "both"
     """The solutions of the step's tasks, its answers that passed, or those answers and, for a
     task without one, the solution."""
@@ -48,6 +52,7 @@ class Dpo(Settings):
     """Preference pairs, for DPO and for the composer's replay channel."""
 
     beta: float = Field(default=0.1, gt=0)
+    """Scales the log-probability margin inside the sigmoid."""
     pairs: str | None = Field(default=None, min_length=1)
     """A file of prompt, chosen and rejected, or an earlier run's directory. Without it, pairs
     come from this run's own answers."""
@@ -61,12 +66,17 @@ class Composer(Settings):
     """The two channels that the composer adds to GRPO."""
 
     alpha_sdpo: float = Field(default=0.1, ge=0)
+    """The weight of self-distillation from feedback. 0 skips its work."""
     beta_replay: float = Field(default=0.05, ge=0)
+    """The weight of DPO on replayed pairs. 0 skips its work."""
     jsd_beta: float = Field(default=0.5, ge=0, le=1)
+    """The teacher's share of the mixture in the generalised Jensen-Shannon divergence."""
     top_k: int | None = Field(default=None, ge=1)
+    """Compare only the policy's k likeliest tokens, and the rest as one outcome."""
     hint: str = f"An earlier answer was wrong. The verifier said:\n{FEEDBACK}\nAnswer correctly."
     """Added to the last user message, for the teacher alone."""
     max_feedback_tokens: int = Field(default=256, ge=1)
+    """Longer feedback is cut. The hint comes on top of `training.max_prompt_tokens`."""
 
     @field_validator("hint")
     @classmethod
@@ -80,6 +90,7 @@ class Lora(Settings):
     """With a rank, only adapters are trained."""
 
     rank: int = Field(default=0, ge=0)
+    """Above 0, only adapters of this rank are trained."""
     alpha: int | None = Field(default=None, ge=1)
     """By default, twice the rank."""
     modules: tuple[str, ...] = ()

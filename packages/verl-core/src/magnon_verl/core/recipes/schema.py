@@ -48,6 +48,7 @@ class MixedSource(Source):
     """One of several sources. `weight` is its share of the prompts, whatever its size."""
 
     weight: float = Field(default=1, gt=0)
+    """This source's share of the prompts, relative to the others."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +66,7 @@ class Dataset(Source):
     """One source of tasks, or a `mix` of several."""
 
     mix: tuple[MixedSource, ...] = ()
+    """Several sources, each a path or a mapping of these keys with a `weight`."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -77,33 +79,49 @@ class Training(Settings):
     """The optimisation. A step samples `rollout_n` answers to each of its prompts, then updates."""
 
     max_steps: int = Field(default=100, ge=1)
+    """Each step samples, scores and updates once."""
     prompts_per_step: int = Field(default=32, ge=1)
+    """The number of groups in a step."""
     rollout_n: int = Field(default=8, ge=1)
+    """The number of answers in a group."""
     learning_rate: float = Field(default=1e-6, gt=0)
+    """The policy's learning rate, under AdamW."""
     kl_coeff: float = Field(default=0, ge=0)
     """Above 0, turns on VeRL's KL loss against the starting model."""
     temperature: float = Field(default=1, gt=0)
+    """For training samples. vLLM takes 0.01 to 2."""
     max_prompt_tokens: int = Field(default=1024, ge=1)
+    """A longer prompt is refused before training starts. A prefill counts as prompt."""
     max_response_tokens: int = Field(default=1024, ge=1)
+    """The most tokens in an answer, or in all turns and replies of an episode."""
     truncated: Literal["fail", "mask", "penalty"] = "fail"
     """An answer that runs out of tokens scores 0, is left out of its group, or is scored as it
     stands less `length_penalty`."""
     length_penalty: float = Field(default=0.5, ge=0)
+    """What an answer that runs out of tokens loses, with `truncated: penalty`."""
     micro_batch_tokens: int = Field(default=8192, ge=1)
     """Tokens in one forward pass on one device. It bounds memory and does not change results."""
     freeze_embeddings: bool = False
+    """Leave the input and output embeddings as they are."""
     validate_every: int = Field(default=50, ge=1)
+    """Steps between validations. The last step is always validated."""
     save_every: int = Field(default=50, ge=1)
+    """Steps between checkpoints. The last step is always saved."""
     keep_checkpoints: int = Field(default=2, ge=1)
+    """How many of the latest checkpoints are kept, beside the best."""
     seed: int = Field(default=0, ge=0, lt=2**31)
+    """For the order of the tasks, and for sampling."""
 
 
 class WarmStart(Settings):
     """Supervised steps on the training tasks' solutions, before the first validation."""
 
     steps: int = Field(default=0, ge=0)
+    """How many supervised steps to take."""
     batch_size: int = Field(default=16, ge=1)
+    """Solutions in each step."""
     learning_rate: float = Field(default=1e-5, gt=0)
+    """It is constant over these steps."""
 
 
 class EpisodeOptions(Settings):
@@ -123,7 +141,9 @@ class Environment(EpisodeOptions):
     """The multi-turn environment that runs every task, in place of the rows' own."""
 
     name: str | None = None
+    """An environment, as `magnon-verl list` names it."""
     settings: dict[str, JsonValue] = Field(default_factory=dict)
+    """That environment's own settings."""
 
     @field_validator("name")
     @classmethod
@@ -135,12 +155,17 @@ class Cluster(Settings):
     """The hardware. With `rollout_gpus_per_node`, generation gets GPUs of its own."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    """`auto` takes GPUs if any is visible. A dry run takes it to mean GPUs."""
     nodes: int = Field(default=1, ge=1)
+    """Nodes that train."""
     gpus_per_node: int | None = Field(default=None, ge=1)
     """For training. By default, all that are visible and not in the rollout pool."""
     tensor_parallel: int = Field(default=1, ge=1)
+    """GPUs in one vLLM server. It must divide the model's attention heads."""
     rollout_nodes: int = Field(default=1, ge=1)
+    """Nodes in the rollout pool."""
     rollout_gpus_per_node: int = Field(default=0, ge=0)
+    """Above 0, generation has a pool of GPUs of its own, and runs ahead of training."""
     reward_workers: int | None = Field(default=None, ge=1)
     """Processes that score, on each node. By default, one for each core."""
     agent_workers: int | None = Field(default=None, ge=0)
@@ -156,16 +181,23 @@ class Recipe(Settings):
     """A whole recipe. `reward_config` keys are `REWARD.KEY`, or names from `reward_aliases`."""
 
     format_version: int = Field(default=RECIPE_FORMAT, ge=1, le=RECIPE_FORMAT)
+    """The version of the recipe format that the file is written in."""
     name: str
+    """By default, the file's name. The run directory is `runs/NAME`."""
     description: str = ""
+    """One line, for `magnon-verl list`."""
     algorithm: algorithms.Algorithm = "grpo"
+    """The loss to train with."""
     base_model: str = Field(min_length=1)
+    """A hub id or a folder. Its class must end in `ForCausalLM` or `ForConditionalGeneration`."""
     chat_template: str | None = None
     """A Jinja template that takes the place of the model's own."""
     system_prompt: str | None = None
     """A system message for every task. It goes in front of a task's own."""
     dataset: Dataset
+    """The tasks: a path, a list of sources to mix, or a mapping."""
     training: Training = Training()
+    """The size of a step, the optimizer, and how often to validate and save."""
     validation: steering.ValidationOptions = steering.ValidationOptions()
     """Sampled validation, further task sets, the best checkpoint and early stopping."""
     curriculum: steering.CurriculumOptions = steering.CurriculumOptions()
@@ -173,18 +205,31 @@ class Recipe(Settings):
     recheck: steering.RecheckOptions = steering.RecheckOptions()
     """A stricter judge for a sample of each step's passes."""
     warm_start: WarmStart = WarmStart()
+    """Supervised steps on the tasks' solutions, before the first validation."""
     grpo: algorithms.Grpo = algorithms.Grpo()
+    """GRPO's variants."""
     critic: algorithms.Critic = algorithms.Critic()
+    """PPO's value model."""
     sft: algorithms.Sft = algorithms.Sft()
+    """A likelihood term beside the policy loss."""
     dpo: algorithms.Dpo = algorithms.Dpo()
+    """Preference pairs, for DPO and the composer."""
     composer: algorithms.Composer = algorithms.Composer()
+    """The composer's distillation and replay channels."""
     lora: algorithms.Lora = algorithms.Lora()
+    """Training adapters in place of all weights."""
     reward_aliases: dict[str, str] = Field(default_factory=dict)
+    """Short names for `reward_config` keys."""
     reward_config: dict[str, JsonValue] = Field(default_factory=dict)
+    """`REWARD.weight` and `REWARD.SETTING`. Any weight here replaces all of a row's."""
     reward_router: str | None = None
+    """The URL of a router that scores the answers. By default, `MAGNON_VERL_REWARD_ROUTER`."""
     ray_address: str | None = None
+    """A Ray cluster to train on. By default `RAY_ADDRESS`, and else a Ray of the run's own."""
     env: Environment = Environment()
+    """A multi-turn environment for every task, and how its turns are trained."""
     cluster: Cluster = Cluster()
+    """The hardware, and how the work is divided over it."""
     verl: dict[str, JsonValue] = Field(default_factory=dict)
     """VeRL's own settings by their dotted names. They are applied last."""
 
