@@ -105,6 +105,21 @@ def test_a_run_is_compared_with_itself_another_run_or_an_evaluation(
     assert compare(run, make_evaluation("F F F F"))["difference"] == -0.75
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_folder_of_the_first_release_is_compared_and_reported(
+    make_evaluation, compare, command, tmp_path, encoding
+):
+    """It has no tags and no copy of its tasks, and its digest covers the task's tags."""
+    manifest = {"format_version": 1, "setup": {"model": "m", "temperature": 1.0}}
+    result = {"id": "task0/0", "task_id": "task0", "task_digest": "c4b44e33ab8c48fc", "sample": 0}
+    result |= {"status": "fail", "score": 0.0, "reason": "mismatch", "response": "x"}
+    for name, fields in {"eval.json": manifest, "results.jsonl": result}.items():
+        (tmp_path / name).write_text(json.dumps(fields) + "\r\n", encoding)
+    found = compare(tmp_path, make_evaluation("P", tags=lambda n: {"level": n}))
+    assert (found["gained"], found["caveats"]) == (["task0"], [])
+    assert command("report", tmp_path)[0] == 0
+
+
 def test_bad_input_is_named(make_run, make_evaluation, command, tmp_path):
     run, folder = make_run(["PF"]).path, make_evaluation("P")
     for arguments, words in {

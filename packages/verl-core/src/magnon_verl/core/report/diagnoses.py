@@ -43,7 +43,7 @@ def trend(digest: Digest) -> Trend:
     if not steps and digest.metrics:
         return Trend("unknown", "This run samples no answers: see the losses and held-out tasks.")
     if digest.setting("curriculum.enabled"):
-        text = "The curriculum keeps the training pass rate near a half: see the held-out tasks."
+        text = "The curriculum changes the training tasks as it goes: see the held-out pass rate."
         return Trend("unknown", text)
     if len(steps) < _FEWEST_STEPS:
         return Trend("unknown", f"A trend needs {_FEWEST_STEPS} steps, and there are {len(steps)}.")

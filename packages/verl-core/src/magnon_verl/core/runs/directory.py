@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -194,7 +195,7 @@ def read_lines(
             if line.isspace() or (wanted and not wanted(line)):
                 continue
             try:
-                yield model.model_validate_json(line)
+                yield model.model_validate_json(line.removeprefix(BOM_UTF8))
             except ValidationError as error:
                 # A last line without its end is being written, or was when the run died.
                 if line.endswith(b"\n"):

@@ -80,8 +80,10 @@ class Steering(_Base):
             self._save_after_validation()
         if stalled and self.global_steps < self.total_training_steps:
             self.total_training_steps = self.global_steps  # VeRL's loop ends after this step
+            margin = options.min_improvement
+            by_enough = f" by more than {100 * margin:g} points" if margin else ""
             self.run.stop_early(
-                f"The pass rate on {options.select_by} has not improved in "
+                f"The pass rate on {options.select_by} has not improved{by_enough} in "
                 f"{options.patience} validations."
             )
 
