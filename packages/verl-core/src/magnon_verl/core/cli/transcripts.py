@@ -11,6 +11,7 @@ import typer
 from magnon_verl.core.cli import search_options as options
 from magnon_verl.core.cli.terminal import indented, one_line, table
 from magnon_verl.core.evaluation.transcripts import Samples, Transcript
+from magnon_verl.core.protocol.verdict import Status
 
 app = typer.Typer()
 
@@ -54,7 +55,7 @@ def transcripts(
         print(f"These are the first {shown}. See --limit and --count.", file=sys.stderr)
 
 
-def _print_counts(counts: Counter[tuple[str, str, str]], as_json: bool) -> None:
+def _print_counts(counts: Counter[tuple[str, Status, str]], as_json: bool) -> None:
     names = ("samples", "split", "status", "reason")
     rows = [(number, *key) for key, number in counts.most_common()]
     if as_json:

@@ -22,8 +22,9 @@ from magnon_verl.core.recipes.steering import StricterJudge, by_reward
 from magnon_verl.core.runs.records import Recheck
 from magnon_verl.core.scoring.backend import ScoringBackend
 from magnon_verl.core.scoring.connect import connect
-from magnon_verl.core.scoring.multi_turn.planning import SettingsByName, judged_row
+from magnon_verl.core.scoring.multi_turn.planning import judged_row
 from magnon_verl.core.scoring.scorer import Scorer
+from magnon_verl.core.services.remote_settings import SettingsByName
 
 log = logging.getLogger(__name__)
 

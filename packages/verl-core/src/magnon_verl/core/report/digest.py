@@ -189,7 +189,7 @@ def _by_step(
     """A split's samples. Its tasks, and the counts for each, go into the digest on the way."""
     file = run.tasks_file(split)
     rows = _until_damaged(read_tasks(file), digest) if file.is_file() else ()
-    light = {"task": {}, "solution": None}
+    light: dict[str, object] = {"task": {}, "solution": None}
     digest.tasks[split] = {row.id: row.model_copy(update=light) for _, row in rows}
     counts = digest.by_task[split] = defaultdict(TaskCounts)
     records = run.samples() if split == TRAIN else run.validation_samples(split)

@@ -26,6 +26,9 @@ _Base: Any = object
 class Steering(_Base):
     """Carries out the recipe's `validation`, `curriculum` and `recheck`, before `RunRecorder`."""
 
+    total_training_steps: int
+    val_dataloader: Any
+
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self._steering = Recipe.model_validate(self.run.info().recipe)
