@@ -1,0 +1,1 @@
+"""The generators of reasoning-gym, and their scorers, behind the `reasoning-gym` extra."""
