@@ -3,6 +3,7 @@
 from magnon_verl.core.native import Tool
 
 ICARUS = Tool("icarus", ("iverilog=13_0=h44a529a_1",), ("iverilog", "vvp"))
+MAKE = Tool("make", ("make=4.4.1=h1114479_4",), ("make",))
 VERILATOR = Tool(
     "verilator", ("verilator=5.052=py311pl5321h11e3653_0",), ("verilator", "verilator_bin")
 )

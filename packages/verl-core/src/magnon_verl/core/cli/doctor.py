@@ -119,7 +119,7 @@ def _new_folder(path: Path) -> Path:
 
 def _tools() -> list[NativeTool]:
     tools: dict[str, NativeTool] = {BUBBLEWRAP.name: BUBBLEWRAP}
-    for kind in ("rewards", "envs"):
+    for kind in ("rewards", "envs", "importers"):
         for name in registry.names(kind):
             with suppress(PluginError):
                 tools |= {t.name: t for t in getattr(registry.load(kind, name), "tools", ())}

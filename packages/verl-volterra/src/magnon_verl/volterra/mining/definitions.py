@@ -67,7 +67,9 @@ _LISTS = (
 )
 _REPORTING = re.compile(r"\$(f?display|write|strobe|monitor|info|warning|error|fatal|finish|stop)")
 _LICENCE_TEXT = re.compile(r"warrant|permission is hereby|licensed under|redistribution", re.I)
-_CREDITS = re.compile(r"copyright|licen[cs]e|author|spdx|@\w+\.\w|^language:", re.I)
+_CREDITS = re.compile(
+    r"copyright|licen[cs]e|author|spdx|@\w+\.\w|^language:|(translate|synthesis)[_ ]o(n|ff)\b", re.I
+)
 _COMMENT_PARAGRAPH = re.compile(r"/\*.*?\*/|(?:^[ \t]*//[^\n]*\n?)+", re.DOTALL | re.MULTILINE)
 
 

@@ -113,7 +113,8 @@ def _faults_of_a_signal(module: Module, node: Any) -> Iterator[Fault]:
     name = node.identifier.valueText
     if node.parent.kind == SyntaxKind.ScopedName:
         return
-    if module.widths[name] == 1 and node.parent.kind not in _INVERSIONS:
+    is_an_index = any(outer.kind == SyntaxKind.ElementSelect for outer in ancestors(node))
+    if module.widths[name] == 1 and node.parent.kind not in _INVERSIONS and not is_an_index:
         logical = node.parent.kind in (*_TERMS[:2], SyntaxKind.ConditionalPattern)
         start = span(node)[0]
         yield Fault("wrong_polarity", (start, start), "!" if logical else "~")

@@ -10,6 +10,7 @@ KINDS = {
     "fill": "magnon_verl.volterra.mining.fill:fill_tasks",
     "repair": "magnon_verl.volterra.mining.repair:repair_tasks",
     "spec": "magnon_verl.volterra.mining.spec:spec_tasks",
+    "tests": "magnon_verl.volterra.mining.fill:fill_tasks",
 }
 """Each kind of task, and its function from a `Workbench` to `Streams`."""
 
@@ -37,12 +38,18 @@ class RtlOptions(Settings):
     """How much code a prompt shows around its site. By default it grows with the level."""
     max_prompt_chars: int = Field(default=16_000, ge=200)
     """A task with a longer prompt is not made."""
+    max_answer_chars: int | None = Field(default=None, ge=1)
+    """A task is not made if the model has to write more than this."""
     prefill: bool = False
     """Begin each level 1 answer for the model, up to the `=`, and stop it at the `;`."""
     server: str | None = None
     """For `spec`: the base URL of an OpenAI-compatible chat server."""
     model: str | None = None
     """For `spec`: the model on that server, if it serves several."""
+    server_max_tokens: int = Field(default=4096, ge=1)
+    """For `spec`: the most tokens in one of the server's replies."""
+    tests_cpu_s: float = Field(default=4, gt=0)
+    """For `tests`: a task takes its suite's first test, and more while they fit in this time."""
     seed: int = 0
     """Chooses the sites and the faults."""
     workers: int | None = Field(default=None, ge=1)

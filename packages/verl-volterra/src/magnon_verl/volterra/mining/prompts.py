@@ -23,7 +23,7 @@ def site_task(
     remark: str = "",
     tags: Tags | None = None,
 ) -> MinedTask | None:
-    """The task of writing a site, shown with other text there. None if the prompt is too long.
+    """The task of writing a site, shown with other text there. None if it breaks a limit.
 
     Args:
         bench: The module's workbench.
@@ -34,32 +34,32 @@ def site_task(
         tags: Those that only this task has.
     """
     module, options = bench.module, bench.options
+    answer = module.text if site.level == BODY else textwrap.dedent(site.hole.text)
+    begun = {}
+    if site.lead:
+        value = " ".join(without_comments(module.parsed.spelling(site.node)).split())
+        answer = f"{site.lead} {value};"
+        if options.prefill:
+            begun = {"prefill": f"```verilog\n{site.lead}", "stop": ";", "suffix": "\n```"}
+    written = len(answer) - (len(site.lead) if begun else 0)
+    if written > (options.max_answer_chars or written):
+        return None
     if site.level == BODY:
         shown = "\n".join(filter(None, [module.comment, site.hole.filled(in_its_place)]))
-        task, answer = module.task, module.text
+        task = bench.task
     else:
         room = options.context_chars or _CONTEXT_CHARS[site.level]
         shown = excerpt(module, site, in_its_place, room)
-        task = module.task | {"hole": list(site.lines)}
-        answer = textwrap.dedent(site.hole.text)
+        task = bench.task | {"hole": list(site.lines)}
     paragraphs = [instruction, *surroundings(module, answer, shown), as_response(shown), remark]
     prompt = "\n\n".join(filter(None, paragraphs))
-    if len(prompt) > options.max_prompt_chars:
+    required = () if site.level == BODY else names_from_outside(site.hole, module.library)
+    if len(prompt) > options.max_prompt_chars or set(required) - set(re.findall(r"[\w$]+", prompt)):
         return None
-    if site.level != BODY and set(names_from_outside(site.hole, module.library)) - set(
-        re.findall(r"[\w$]+", prompt)
-    ):
-        return None
-    begun = {}
-    if site.lead:
-        answer = (
-            f"{site.lead} {' '.join(without_comments(module.parsed.spelling(site.node)).split())};"
-        )
-        if options.prefill:
-            begun = {"prefill": f"```verilog\n{site.lead}", "stop": ";", "suffix": "\n```"}
     return MinedTask(
         level=site.level,
         prompt=prompt,
+        reward=bench.reward,
         task=task,
         solution=as_response(answer),
         tags=tags or {},

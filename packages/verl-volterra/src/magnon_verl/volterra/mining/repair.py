@@ -29,16 +29,15 @@ def _tasks(bench: Workbench, level: int) -> Iterator[MinedTask | None]:
     )
     for turn in zip_longest(*planted):
         for site, fault in filter(None, turn):
-            yield _task(bench, site, fault)
+            parsed, edit = bench.module.parsed, [(fault.where, fault.text)]
+            faulty = parsed.edited(edit, parsed.extent(site.lines))
+            # A fault can lie among the ports' declarations, outside the body.
+            is_inside = site.hole.filled(faulty) == parsed.edited(edit)
+            if is_inside and _shown(bench, site, fault, faulty, ""):
+                yield _task(bench, site, fault, faulty)
 
 
-def _task(bench: Workbench, site: Site, fault: Fault) -> MinedTask | None:
-    parsed, edit = bench.module.parsed, [(fault.where, fault.text)]
-    faulty = parsed.edited(edit, parsed.extent(site.lines))
-    if site.hole.filled(faulty) != parsed.edited(edit):
-        return None  # the fault lies among the ports' declarations, outside the body
-    if not _shown(bench, site, fault, faulty, ""):
-        return None
+def _task(bench: Workbench, site: Site, fault: Fault, faulty: str) -> MinedTask | None:
     symptom = bench.symptom(site.hole.filled(faulty))
     task = _shown(bench, site, fault, faulty, symptom) if symptom else None
     if task and bench.needs_work(site) and bench.refutes_the_echo(site, task.prompt):

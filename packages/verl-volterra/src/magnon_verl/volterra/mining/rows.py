@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict
 from fnmatch import fnmatchcase
@@ -17,11 +17,13 @@ from magnon_verl.volterra.mining.miner import Mined, Miner
 from magnon_verl.volterra.mining.options import RtlOptions
 from magnon_verl.volterra.mining.parameters import parameters_of
 from magnon_verl.volterra.mining.repository import Repository
+from magnon_verl.volterra.mining.suites.makefile import Suite, cocotb_makefiles, read_suite
 from magnon_verl.volterra.mining.summary import summary
-from magnon_verl.volterra.mining.syntax import Parsed
+from magnon_verl.volterra.mining.syntax import Parsed, Unusable
 from magnon_verl.volterra.verilog.fingerprint import fingerprints
 
 _PROGRESS_EVERY_S = 10
+_REQUESTS_AT_ONCE = 16
 
 
 def mined_rows(path: Path, options: RtlOptions, note: Callable[[str], None]) -> Iterator[TaskRow]:
@@ -40,7 +42,8 @@ def mined_rows(path: Path, options: RtlOptions, note: Callable[[str], None]) -> 
         )
     ]
     note(f"Found {len(modules)} modules in {len(checkout.sources)} files.")
-    results = _mine_all(repository, modules, options, note)
+    suites = _suites(repository, note) if "tests" in options.kinds else {}
+    results = _mine_all(repository, modules, suites, options, note)
     names = _distinct_names(modules)
     origins = near_copies(
         [next(fingerprints(module.text), frozenset()) for module in modules],
@@ -68,17 +71,24 @@ def mined_rows(path: Path, options: RtlOptions, note: Callable[[str], None]) -> 
 def _mine_all(
     repository: Repository,
     modules: Sequence[Definition],
+    suites: Mapping[tuple[str, Path], Sequence[Suite]],
     options: RtlOptions,
     note: Callable[[str], None],
 ) -> list[Mined]:
     # A thread only prepares a module's candidates, and waits for the workers that judge them.
-    threads = ThreadPoolExecutor(options.workers or len(os.sched_getaffinity(0)))
+    cores = options.workers or len(os.sched_getaffinity(0))
+    threads = ThreadPoolExecutor(max(cores, _REQUESTS_AT_ONCE) if options.server else cores)
     try:
         with connect(workers=options.workers, cache=False) as scorer:
             miner = Miner(scorer, options)
             longest_first = sorted(enumerate(modules), key=lambda pair: -len(pair[1].text))
             futures = {
-                place: threads.submit(miner.mine, module, repository.needed_by(module))
+                place: threads.submit(
+                    miner.mine,
+                    module,
+                    repository.needed_by(module),
+                    suites.get((module.name, module.file), ()),
+                )
                 for place, module in longest_first
             }
             tasks, noted = 0, time.monotonic()
@@ -90,6 +100,24 @@ def _mine_all(
             return [futures[place].result() for place in range(len(modules))]
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _suites(
+    repository: Repository, note: Callable[[str], None]
+) -> dict[tuple[str, Path], list[Suite]]:
+    """The cocotb suites of each module, by its name and its file."""
+    suites: dict[tuple[str, Path], list[Suite]] = {}
+    for makefile in cocotb_makefiles(repository.checkout):
+        try:
+            suite = read_suite(makefile, repository.checkout)
+            if not (top := repository.find(suite.top, makefile)):
+                raise Unusable("no source file defines its top module", suite.top)
+            # Of a module that has copies, only the first is mined.
+            top = next((first for copy, first in repository.copies if copy is top), top)
+            suites.setdefault((top.name, top.file), []).append(suite)
+        except Unusable as problem:
+            note(f"Left out {repository.checkout.name_of(makefile)}: {problem}")
+    return suites
 
 
 def _check_parameters(repository: Repository, options: RtlOptions) -> None:

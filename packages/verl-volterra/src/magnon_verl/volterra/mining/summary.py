@@ -29,6 +29,8 @@ def summary(repository: Repository, modules: Sequence[Definition], results: Sequ
         if not mined.tasks:
             lines.append(f"Left out {module.name} ({name_of(module.file)}): {mined.explanation}")
             fates[mined.cause] += 1
+        elif mined.explanation:
+            lines.append(f"The tests of {module.name} give no tasks: {mined.explanation}")
     used = sum(bool(mined.tasks) for mined in results)
     lines += ["", "modules", f"{used:7}  gave tasks"]
     lines += [f"{count:7}  {cause}" for cause, count in fates.most_common() if count]

@@ -43,8 +43,16 @@ Streams = list[Iterator[MinedTask | None]]
 class Workbench:
     """Judges variants of one module with the reward that will judge the model's answers."""
 
-    def __init__(self, module: Module, scorer: ScoringBackend, options: RtlOptions) -> None:
+    def __init__(
+        self,
+        module: Module,
+        scorer: ScoringBackend,
+        options: RtlOptions,
+        reward: str = EQUIV,
+        task: dict[str, JsonValue] | None = None,
+    ) -> None:
         self.module, self.scorer, self.options = module, scorer, options
+        self.reward, self.task = reward, task or module.task
         self._verdicts: dict[str, Verdict] = {}
         self._undecided = 0
 
@@ -61,11 +69,11 @@ class Workbench:
         return verdict
 
     def verdict(self, response: str) -> Verdict:
-        """Whether a response's whole design is equivalent to the module."""
+        """The judge's verdict on a response that holds a whole design."""
         if response not in self._verdicts:
             if self._undecided > _MOST_UNDECIDED:
                 raise Unusable("too hard to prove things about")
-            verdict = self._verdicts[response] = self.score(EQUIV, self.module.task, response)
+            verdict = self._verdicts[response] = self.score(self.reward, self.task, response)
             self._undecided += not _is_decided(verdict)
         return self._verdicts[response]
 
@@ -75,7 +83,7 @@ class Workbench:
         return verdict.feedback if verdict.reason == "mismatch" else None
 
     def require_a_sound_reference(self) -> None:
-        """Raise `Unusable` unless the module is proved equivalent to itself."""
+        """Raise `Unusable` unless the module passes as an answer to its own task."""
         verdict = self.verdict(as_response(self.module.text))
         if verdict.status == "error":
             raise Unusable("the judge cannot model it", verdict.feedback)
@@ -97,7 +105,7 @@ class Workbench:
 
     def _is_refuted(self, response: str) -> bool:
         verdict = self.verdict(response)
-        return verdict.status == "fail" and _is_decided(verdict)
+        return verdict.status != "pass" and _is_decided(verdict)
 
 
 def lazy_designs(module: Module, site: Site) -> Iterator[str]:
@@ -127,4 +135,5 @@ def lazy_designs(module: Module, site: Site) -> Iterator[str]:
 
 
 def _is_decided(verdict: Verdict) -> bool:
-    return verdict.status in ("pass", "fail") and verdict.reason != "unproved"
+    is_final = verdict.status in ("pass", "fail") or verdict.reason == "stalled"
+    return is_final and verdict.reason != "unproved"

@@ -1,0 +1,1 @@
+"""The `tests` kind: a repository's own cocotb tests are the judge."""

@@ -1,0 +1,2 @@
+dataset.path: examples/rtl
+dataset.options.per_module: 2
