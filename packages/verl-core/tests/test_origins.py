@@ -51,9 +51,9 @@ def test_no_origin_and_no_prompt_is_on_both_sides(tasks, size):
 
 def test_data_split_holds_out_whole_origins(cli, tmp_path):
     tasks = write(tmp_path / "all.jsonl", [row(n, f"m{n // 4}") for n in range(100)])
-    assert "88 tasks" in cli("data", "split", tasks, "-o", tmp_path, "--test-size", 10).err
+    assert "88 tasks" in cli("data", "split", tasks, "-o", tmp_path, "--test-size", 10).stderr
     one = write(tmp_path / "one.jsonl", [row(n, "m") for n in range(9)])
-    assert "fewer than two origins" in cli("data", "split", one, "-o", tmp_path).err
+    assert "fewer than two origins" in cli("data", "split", one, "-o", tmp_path).stderr
 
 
 def test_a_task_with_a_test_tasks_origin_is_not_trained_on(tmp_path, caplog):

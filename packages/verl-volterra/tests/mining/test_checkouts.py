@@ -88,7 +88,8 @@ def test_parameters_without_a_usable_default_get_values(checkout):
   assign y = a[0] + BIAS;
 endmodule"""
     module = next(configurations(modules(checkout({"one.sv": text}))["one"], []))
-    assert module.parameters == {"NumPorts": 4, "DEPTH": 16, "BIAS": 4, "word_t": "logic [7:0]"}
+    assert module.parameters == {"NumPorts": 4, "DEPTH": 16, "BIAS": 4}
+    assert "word_t = logic [7:0]" in module.text
 
 
 PIECES = (

@@ -35,7 +35,7 @@ def write(path, rows):
 
 def equiv_row(name, reference, prompt="Write it."):
     task = {
-        "top": re.findall(r"module\s+(\w+)", without_comments(reference))[-1],
+        "top": re.findall(r"\bmodule\s+(\w+)", without_comments(reference))[-1],
         "reference": reference,
     }
     return {"id": name, "reward": "volterra.equiv", "prompt": prompt, "task": task}

@@ -1,7 +1,7 @@
 """A module made ready to be judged: with its parameters, and a library of what it needs."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,12 @@ from pyslang.ast import (
 from pyslang.syntax import SyntaxKind, SyntaxTree
 
 from magnon_verl.volterra.mining.definitions import Definition, removal, tidy
-from magnon_verl.volterra.mining.parameters import Values, candidates, parameters_of
+from magnon_verl.volterra.mining.parameters import (
+    Values,
+    candidates,
+    parameters_of,
+    with_default_types,
+)
 from magnon_verl.volterra.mining.syntax import Parsed, Unusable, errors_in
 from magnon_verl.volterra.verilog.tokens import without_comments
 
@@ -78,6 +83,7 @@ def configurations(
     for needed in needs:
         if needed.problem:
             raise Unusable("needs a definition that is broken", f"{needed.name}: {needed.problem}")
+    definition = replace(definition, text=with_default_types(definition.text))
     parsed = Parsed(definition.text)
     _require_ports(parsed)
     own = parameters_of(parsed)

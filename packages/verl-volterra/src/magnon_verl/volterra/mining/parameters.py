@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyslang.syntax import SyntaxKind
 
-from magnon_verl.volterra.mining.syntax import Parsed
+from magnon_verl.volterra.mining.syntax import Parsed, span
 
 Values = dict[str, int | str]
 
@@ -26,7 +26,6 @@ class Parameter:
 
     name: str
     default: str | None
-    is_type: bool
 
     @property
     def number(self) -> int | None:
@@ -54,8 +53,15 @@ def parameters_of(parsed: Parsed) -> list[Parameter]:
         for each in () if local else (d for d in declaration.declarators if d.kind == kind):
             given = each.assignment if is_type else each.initializer
             default = parsed.spelling(given).lstrip("= \n") if given else None
-            found.append(Parameter(each.name.valueText, default, is_type))
+            found.append(Parameter(each.name.valueText, default))
     return found
+
+
+def with_default_types(text: str) -> str:
+    """A module whose type parameters all have a default, since no tool can set one from outside."""
+    parsed = Parsed(text)
+    bare = [each for each in parsed.find(SyntaxKind.TypeAssignment) if not each.assignment]
+    return parsed.edited((span(each), f"{parsed.spelling(each)} = {_TYPE}") for each in bare)
 
 
 def candidates(parameters: list[Parameter]) -> Iterator[Values]:
@@ -80,9 +86,7 @@ def candidates(parameters: list[Parameter]) -> Iterator[Values]:
             empty = (number == 0 and _SIZE.search(name)) or (
                 number in (0, 1) and _COUNT.search(name)
             )
-            if parameter.default is None:
-                values[name] = _TYPE if parameter.is_type else size
-            elif placeholders and empty:
+            if parameter.default is None or (placeholders and empty):
                 values[name] = size
             elif shrink and number and number > 2 * _MOST_DEPTH and _DEPTH.search(name):
                 values[name] = _MOST_DEPTH

@@ -52,7 +52,7 @@ class Parsed:
 
     def between(self, start: int, end: int | None = None) -> str:
         """The text between two offsets."""
-        return self._bytes[start:end].decode()
+        return self._bytes[start:end].decode(errors="replace")
 
     def lines_of(self, node: Any) -> Lines:
         """The lines that a node lies on."""
