@@ -120,19 +120,23 @@ def test_the_prover_finds_a_sequence_that_simulation_misses(compare):
     assert "d=16'h1234" in verdict.feedback
 
 
-def test_a_design_that_yosys_cannot_read_is_simulated_and_says_so(compare):
+def test_behavioural_code_is_simulated_only_where_the_task_allows_it(compare):
     unreadable = wide("reg [31:0] r; assign y = r; initial forever @(a, b) r = a + b;")
-    verdict = compare(SUM, unreadable)
+    assert compare(SUM, unreadable).reason == "not_synthesizable"
+    verdict = compare(SUM, unreadable, behavioural=True)
     assert (verdict.status, verdict.reason) == ("pass", "simulated")
     assert verdict.details == {"method": "simulation"}
-    assert compare(SUM, unreadable, require_proof=True).reason == "unproved"
-    assert compare(SUM, unreadable.replace("a + b", "a + b + (a == 32'h5eed1234)")).status == "fail"
+    assert compare(SUM, unreadable, behavioural=True, require_proof=True).reason == "unproved"
+    rare = unreadable.replace("a + b", "a + b + (a == 32'h5eed1234)")
+    assert compare(SUM, rare, behavioural=True).reason == "mismatch"
+    assert compare(unreadable, SUM).reason == "simulated"
+    assert compare(unreadable, rare).reason == "mismatch"
 
 
-def test_floating_and_bidirectional_ports_are_simulated(compare):
+def test_floating_and_bidirectional_ports_are_proved(compare):
     pad = module("input en, d, inout io, output q", "assign io = en ? d : 1'bz; assign q = io;")
-    assert compare(TRISTATE, TRISTATE).reason == "simulated"
-    assert compare(pad, pad).reason == "simulated"
+    assert compare(TRISTATE, TRISTATE.replace("en ? d : 1'bz", "!en ? 1'bz : d")).reason == "proved"
+    assert compare(pad, pad.replace("q = io", "q = en ? d : io")).reason == "proved"
     assert compare(pad, pad.replace("q = io", "q = d")).reason == "mismatch"
 
 
@@ -145,7 +149,8 @@ def test_floating_and_bidirectional_ports_are_simulated(compare):
         (wide("assign y = a; initial $finish;"), "forbidden_construct"),
         (wide("assign y = a + b + (a == 32'h5eed1234); always @* assume (a == 0);"), "mismatch"),
         (
-            wide("assign y = a + b\n// synthesis translate_off\n+ (a == 32'h5eed1234)\n"
+            wide("assign y = a + b + (a == 32'h5eed1234)\n"
+                 "// synthesis translate_off\n- (a == 32'h5eed1234)\n"
                  "// synthesis translate_on\n;"),
             "mismatch",
         ),
@@ -163,7 +168,11 @@ def test_an_answer_cannot_steer_the_check(compare, answer, reason):
         (module("input a", ""), {}, "no output"),
         (module("input clk, output reg q", "always @(posedge clk) q <= ~q;"), {}, "never 0 or 1"),
         (COUNTER, {"clocks": ["q"]}, "not a one-bit input"),
-        (TRISTATE, {"require_proof": True}, "yosys cannot model"),
+        (
+            wide("reg [31:0] r; assign y = r; initial forever @(a) r = a;"),
+            {"require_proof": True},
+            "yosys cannot model",
+        ),
     ],
     ids=range(5),
 )
@@ -211,19 +220,6 @@ def test_a_step_changes_one_clock_or_the_data_but_never_both(widths, clocks, see
     assert all(0 <= step < 2 ** (clocks + 1 + sum(widths)) for step in steps)
     for changed in map(int.__xor__, steps, steps[1:]):
         assert not changed & interface.clock_mask or changed.bit_count() == 1
-
-
-def test_an_answer_that_evades_the_prover_still_meets_the_rare_inputs(judge):
-    frame = "module m(input [31:0] a, output y); {} endmodule"
-    rare = "assign y = (a ^ 32'h1234abcd) + 32'h777 == 32'h5151a0a0"
-    unreadable = "real r; always @(a) r = a * 1.5;"
-    for rest, lazy in ((";", "0"), (" || a[0];", "a[0]")):
-        task = {"top": "m", "reference": frame.format(rare + rest), "cycles": 16}
-        right, wrong = (
-            frame.format(body + unreadable) for body in (rare + rest, f"assign y = {lazy};")
-        )
-        assert judge("volterra.equiv", task, right).reason == "simulated"
-        assert judge("volterra.equiv", task, wrong).reason == "mismatch"
 
 
 def test_an_output_that_the_stimulus_never_moves_needs_a_proof():

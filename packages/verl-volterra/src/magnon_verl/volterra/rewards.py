@@ -80,9 +80,7 @@ class TestbenchReward(RtlReward[TestbenchTask, "Testbench"]):
         return prepared.trivial_answers()
 
     def mutants(self, prepared: "Testbench", solution: str, rng: Random) -> Iterable[WrongAnswer]:
-        from magnon_verl.volterra.equiv.formal import distinct_mutants
-
-        return distinct_mutants(prepared.reference, solution, rng)
+        return prepared.mutants(solution, rng)
 
 
 class EquivReward(RtlReward[EquivTask, "Checker"]):

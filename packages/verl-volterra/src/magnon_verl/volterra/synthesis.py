@@ -1,18 +1,80 @@
-"""Runs yosys, in the sandbox, on designs that have passed the gate."""
+"""Runs Yosys, in the sandbox, on designs that have passed the gate."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from magnon_verl.core import BudgetExceeded
 from magnon_verl.core.native import sandbox
+from magnon_verl.volterra.netlist import shell
+from magnon_verl.volterra.netlist.model import Netlist
 from magnon_verl.volterra.tools import YOSYS
-from magnon_verl.volterra.verilog.design import Design
+from magnon_verl.volterra.verilog import timing
+from magnon_verl.volterra.verilog.design import Design, Rejected
 
 _READER = (
     "read_slang -j1 --ignore-assertions --allow-use-before-declare --relax-enum-conversions "
-    "--allow-hierarchical-const --allow-merging-ansi-ports --allow-dup-initial-drivers "
-    "--unroll-limit 100000"
+    "--relax-string-conversions --allow-hierarchical-const --allow-merging-ansi-ports "
+    "--allow-dup-initial-drivers --allow-genblk-reference -Wnone --unroll-limit 100000"
 )
+_COMPLAINT = re.compile(r"^design\.sv:(\d+):\d+: error: (.*?)(?: \(ignore with.*)?$", re.M)
+# An x that synthesis is free to drop would otherwise race into a latch as it closes.
+_TO_VERILOG = (
+    "delete t:$print t:$check",
+    "opt_expr -mux_undef -keepdc",
+    "opt_clean -purge",
+    "rename -hide w:* c:*",
+    "write_verilog -noattr netlist.v",
+)
+
+
+def synthesize(design: Design, cpu_s: float) -> Netlist:
+    """The design's hardware. Raises `Rejected` if it has none, or `BudgetExceeded`."""
+    folder = elaborate(design, ["write_json -noscopeinfo netlist.json"], cpu_s)[0]
+    modules = json.loads((folder / "netlist.json").read_bytes())["modules"]
+    return Netlist.from_json(modules["design"])
+
+
+def as_netlist(design: Design, cpu_s: float) -> Design:
+    """The design's hardware as plain Verilog, with its ports and no other name of its own."""
+    folder = elaborate(design, _TO_VERILOG, cpu_s)[0]
+    body = (folder / "netlist.v").read_text().partition(");\n")[2]
+    names = ", ".join(f"\\{port.name} " for port in design.ports)
+    for port in design.ports:
+        if port.signed:
+            declared = rf"(?m)^  {port.direction} (?=(\[.*\] )?\\?{re.escape(port.name)} ?;)"
+            body = re.sub(declared, r"\g<0>signed ", body)
+    ports = tuple(port.flattened() for port in design.ports)
+    return Design(design.top, f"module {design.top}({names});\n{body}", ports, (design.top,))
+
+
+def elaborate(design: Design, commands: Sequence[str], cpu_s: float) -> tuple[Path, str]:
+    """Load a design, flat, as the module `design`, and run commands on it in a warm Yosys.
+
+    Returns the folder with the files that they wrote, good until the next call, and their log.
+    """
+    timing.require_hardware(design.text)
+    running = shell.yosys()
+    limits = sandbox.Limits(cpu_s=cpu_s, output_bytes=2**24)
+    slang = reading(running.folder, "design", design, "--ignore-timing", "--allow-dual-edge-ff")
+    # Yosys's older reader knows less SystemVerilog, but more ways to write a flip-flop.
+    classic = [
+        "read_verilog -sv -noautowire -noassert -noassume -noblackbox -defer design.sv",
+        f"hierarchy -check -top {design.top}",
+        "proc",
+        "flatten -noscopeinfo",
+        "rename -top design",
+    ]
+    logs = []
+    for reader in (slang, classic):
+        result = running.run(["design -reset", *reader, *commands], limits)
+        if result.exceeded:
+            raise BudgetExceeded("Synthesis used up its budget.", result.exceeded)
+        if result.ok:
+            return running.folder, result.output
+        logs.append(result.output)
+    raise Rejected("not_synthesizable", _complaints(logs[0], design))
 
 
 def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]:
@@ -27,7 +89,16 @@ def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]
 
 
 def yosys(folder: Path, commands: Sequence[str], limits: sandbox.Limits) -> sandbox.Result:
-    """Run a script in `folder`. Its log is the result's output."""
+    """Run a script in `folder`, in a Yosys of its own. Its log is the result's output."""
     (folder / "script.ys").write_text("\n".join(commands) + "\n")
     argv = [str(YOSYS.path("yosys")), "-QT", "-s", "script.ys"]
     return sandbox.run(argv, cwd=folder, read=[YOSYS.prefix()], limits=limits)
+
+
+def _complaints(log: str, design: Design) -> str:
+    lines = (design.library + design.text).split("\n")
+    found = [
+        f"{message[:200]}, in: {lines[int(number) - 1].strip()[:160]}"
+        for number, message in _COMPLAINT.findall(log)[:3]
+    ]
+    return "\n".join(["The design cannot be synthesized.", *found])

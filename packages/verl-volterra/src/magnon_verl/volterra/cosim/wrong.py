@@ -5,7 +5,7 @@ from random import Random
 
 from magnon_verl.core import WrongAnswer
 from magnon_verl.volterra.cosim.verifier import Bench
-from magnon_verl.volterra.equiv.formal import proved_equivalent
+from magnon_verl.volterra.equiv.checker import distinct_mutants
 from magnon_verl.volterra.verilog import mutate
 from magnon_verl.volterra.verilog.design import Rejected
 
@@ -23,9 +23,4 @@ def trivial_answers(bench: Bench, solution: str | None) -> Iterator[WrongAnswer]
 
 def mutants(bench: Bench, solution: str, rng: Random) -> Iterator[WrongAnswer]:
     """Mutants of a solution that passes, less those that yosys proves to behave the same."""
-    design, library = bench.admit(solution, bench.task.runs[0]), bench.library
-
-    def equivalent(text: str) -> bool:
-        return proved_equivalent(library + design.text, library + text, design.top)
-
-    return mutate.mutants(design, rng, equivalent, library=library)
+    return distinct_mutants(bench.admit(solution, bench.task.runs[0]), rng)

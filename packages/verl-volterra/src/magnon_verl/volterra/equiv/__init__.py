@@ -1,1 +1,1 @@
-"""Compares a design with a reference: by simulation, then by proof."""
+"""Compares the hardware of a design with that of a reference."""

@@ -1,168 +1,184 @@
 """Judges answers against one reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from random import Random
 
 from magnon_verl.core import BudgetExceeded, TaskError, Verdict, WrongAnswer
 from magnon_verl.core.native import unmetered
-from magnon_verl.volterra.equiv import formal, witnesses
 from magnon_verl.volterra.equiv.interface import find_interface
-from magnon_verl.volterra.equiv.simulation import difference, trace
-from magnon_verl.volterra.equiv.stimulus import literals, prologue, stimulus
+from magnon_verl.volterra.equiv.prover import PROVED, Outcome, Prover
+from magnon_verl.volterra.equiv.stimulus import literals
 from magnon_verl.volterra.equiv.task import EquivTask
+from magnon_verl.volterra.equiv.tracer import Tracer
+from magnon_verl.volterra.netlist.aig import TooLarge
+from magnon_verl.volterra.synthesis import as_netlist, synthesize
 from magnon_verl.volterra.verilog import gate, mutate
 from magnon_verl.volterra.verilog.design import Design, Rejected
 
-# Of the budget. A proof that runs out must leave time for the longer simulation.
-_PROOF_SHARE = 0.2
-_LONGER = 16
-_REFERENCE_CPU_S = 120
+_REFERENCE_CPU_S, _MUTANT_CPU_S = 120, 5
 
 
 class Checker:
-    """Simulation refutes most wrong answers quickly; what survives it goes to the prover."""
+    """Proves or refutes that an answer's hardware does what the reference's does.
 
-    def __init__(self, task: EquivTask, cpu_s: float) -> None:
-        self.task, self.cpu_s = task, cpu_s
-        self._constancy: dict[tuple[str, str], formal.Outcome] = {}
+    Source is simulated only where it must be: for a reference that is behavioural, or whose
+    outputs are known only because a simulator takes an x for false.
+
+    Args:
+        task: The reference, and what the task leaves open.
+        cpu_s: The budget for one answer, of which the solver takes a share.
+        unproved_score: For a pass without a proof, where the reference allows one.
+    """
+
+    def __init__(self, task: EquivTask, cpu_s: float, unproved_score: float = 1.0) -> None:
+        self.task, self.cpu_s, self._unproved_score = task, cpu_s, unproved_score
+        self._prover: Prover | None = None
+        self._why_unprovable = ""
+        self._needs_source = False
         try:
             self.reference = gate.check(
                 task.reference, task.top, library=task.library, parameters=task.parameters
             )
-            self.interface = find_interface(self.reference, task.clocks, task.resets)
-            if not self.interface.outputs:
+            if all(port.direction == "input" for port in self.reference.ports):
                 raise TaskError(f"The reference `{task.top}` has no output to compare.")
-            numbers = literals(self.reference.text)
-            self.steps = stimulus(self.interface, task.cycles, numbers, Random(task.seed))
-            self.expected = trace(self.reference, self.interface, self.steps, _REFERENCE_CPU_S)
+            self._model()
         except (Rejected, BudgetExceeded) as error:
             raise TaskError(f"The reference cannot be simulated: {error}") from None
-        compared = "".join(self.expected[len(prologue(self.interface)) :])
-        if not compared.strip("xz"):
+        if not self.is_provable and (task.assume or (task.require_proof and not self._prover)):
+            needed = "has `assume`" if task.assume else "requires a proof"
             raise TaskError(
-                "The reference's outputs are never 0 or 1. Give it a reset or initial values, "
-                "or name its `clocks` and `resets` in the task."
+                f"The task {needed}, but yosys cannot model the reference. {self._why_unprovable}"
             )
-        # The prover does not tell z from x, so it would not check that an output floats.
-        self._floats = "z" in compared
-        if task.require_proof and not self._provable:
-            raise TaskError("The task requires a proof, but yosys cannot model the reference.")
+
+    @property
+    def is_provable(self) -> bool:
+        """Whether the prover has a whole model of the reference."""
+        return not self._why_unprovable
 
     def judge(self, response: str) -> Verdict:
         """The verdict. Its `details` say which method decided."""
         try:
-            answer = self._admit(response)
+            answer = self.admit(response)
             answer.require_ports(self.reference.ports)
             wanted = {port.name for port in self.reference.ports}
             if extra := {port.name for port in answer.ports} - wanted:
                 raise Rejected("wrong_ports", f"`{self.task.top}` has no port `{min(extra)[:60]}`.")
-            return self._compare(answer)
+            return self.verdict(self.compare(answer))
         except Rejected as rejection:
             return rejection.verdict
 
-    def mutants(self, solution: str, rng: Random) -> Iterator[WrongAnswer]:
-        """Mutants of a solution, without those that are proved to match the reference."""
-
-        def equivalent(text: str) -> bool:
-            mutant = replace(self.reference, text=text)
-            if not self._provable or not self._survives(mutant):
-                return False
-            return formal.prove(self.reference, mutant, self.interface, self._proof_s).proved
-
-        return mutate.mutants(self._admit(solution), rng, equivalent)
-
-    def _admit(self, response: str) -> Design:
+    def admit(self, response: str) -> Design:
+        """The design in a response, with the task's library and parameters. Raises `Rejected`."""
         task = self.task
         return gate.admit(response, task.top, library=task.library, parameters=task.parameters)
 
-    def _compare(self, answer: Design) -> Verdict:
-        if fault := self._fault(answer, self.steps, self.expected):
-            return Verdict.fail("mismatch", fault, details={"method": "simulation"})
-        outcome = formal.Outcome()
-        if self._provable:
-            outcome = formal.prove(self.reference, answer, self.interface, self._proof_s)
-        if outcome.proved:
-            feedback = "Proved equivalent to the reference."
-            return Verdict.passed(feedback, reason="proved", details={"method": "proof"})
-        # The simulator has the last word on a counterexample, since the prover's x is stricter.
-        if outcome.counterexample and (fault := self._fault(answer, outcome.counterexample)):
-            return Verdict.fail("mismatch", fault, details={"method": "proof"})
-        numbers = literals(self.reference.text, answer.text)
-        rng = Random(f"{self.task.seed}/longer")
-        with unmetered():
-            steps = stimulus(self.interface, _LONGER * self.task.cycles, numbers, rng)
-            expected = trace(self.reference, self.interface, steps, _REFERENCE_CPU_S)
-        if fault := self._fault(answer, steps, expected):
-            return Verdict.fail("mismatch", fault, details={"method": "simulation"})
-        if self._provable and (failure := self._search_rare(answer, expected)):
-            return failure
-        feedback = f"Not proved; no difference in {len(self.steps) + len(steps)} simulated steps."
-        if self.task.require_proof:
-            feedback += " A proof is required: write plain, synthesizable logic."
-            return Verdict.fail("unproved", feedback, details={"method": "simulation"})
-        return Verdict.passed(feedback, reason="simulated", details={"method": "simulation"})
+    def compare(self, answer: Design) -> Outcome:
+        """Compare a design that has the reference's ports. Raises `Rejected`, `BudgetExceeded`."""
+        try:
+            outcome = self._prove(answer)
+        except Rejected:
+            if self._prover and not self.task.behavioural:
+                raise
+            return self._simulate(answer, as_source=True)
+        return outcome or self._simulate(answer, as_source=self._needs_source)
 
-    def _search_rare(self, answer: Design, expected: Sequence[str]) -> Verdict | None:
-        """Try what the stimulus is known to miss. An output that it never moves needs a proof."""
-        directed, untested = list(self._rare_inputs), []
-        for name, bits in witnesses.still_outputs(self.interface, expected).items():
-            outcome = self._stays(name, bits)
-            if outcome.counterexample:
-                directed.append(outcome.counterexample)
-            elif not outcome.proved:
-                untested.append(name)
-        for steps in directed:
-            if fault := self._fault(answer, steps):
-                return Verdict.fail("mismatch", fault, details={"method": "simulation"})
-        for name in untested:
-            part, cpu_s = witnesses.only(self.interface, name), self._proof_s / len(untested)
-            if not formal.prove(self.reference, answer, part, cpu_s).proved:
-                feedback = f"`{name}` changes too rarely to simulate, and is not proved to match."
-                return Verdict.fail("unproved", feedback, details={"method": "simulation"})
+    def verdict(self, outcome: Outcome) -> Verdict:
+        """What an outcome earns."""
+        reason, feedback, details = outcome.reason, outcome.feedback, {"method": outcome.method}
+        if reason == "simulated" and self.task.require_proof:
+            reason, feedback = "unproved", f"{feedback} A proof is required."
+        if reason in ("mismatch", "unproved"):
+            return Verdict.fail(reason, feedback, details=details)
+        score = self._unproved_score if reason == "simulated" and self.is_provable else 1.0
+        return Verdict.passed(feedback, score=score, reason=reason, details=details)
+
+    def is_proved(self, design: Design) -> bool:
+        """Whether a design is proved to match the reference. False when in doubt."""
+        with suppress(Rejected, BudgetExceeded):
+            return self._prove(design) is PROVED
+        return False
+
+    def mutants(self, solution: str, rng: Random) -> Iterator[WrongAnswer]:
+        """Mutants of a solution, without those that are proved to match the reference."""
+        design = self.admit(solution)
+        return mutate.mutants(design, rng, lambda text: self.is_proved(replace(design, text=text)))
+
+    def _model(self) -> None:
+        """Set up the prover, and find out how far it can be relied on."""
+        task, reference = self.task, self.reference
+        try:
+            netlist = synthesize(reference, _REFERENCE_CPU_S)
+            self._prover = Prover(task, reference, netlist, self.cpu_s)
+        except Rejected as error:
+            self._why_unprovable, self._needs_source = str(error), True
+        except TooLarge:
+            self._why_unprovable = "It has too many gates."
+        if self._prover:
+            self.interface = self._prover.inputs.interface
+        else:
+            self.interface = find_interface(reference, task.clocks, task.resets)
+        width = sum(field.width for field in self.interface.outputs.values())
+        if self._prover and self._prover.is_complete:
+            unknown = self._prover.unknown_outputs()
+            with suppress(Rejected):
+                if unknown and not task.assume and unknown & self._source_tracer.known_outputs():
+                    self._why_unprovable = "An output depends on registers that nothing sets."
+                    self._needs_source = True
+            decides = self._needs_source or len(unknown) < width
+        else:
+            self._why_unprovable = self._why_unprovable or "It has a memory that is too large."
+            tracer = self._source_tracer if self._needs_source else self._netlist_tracer
+            decides = bool(tracer.known_outputs())
+        if not decides:
+            raise TaskError(
+                "The reference's outputs are never 0 or 1. Give it a reset or initial values, "
+                "or name its `clocks` and `resets` in the task."
+            )
+
+    def _prove(self, answer: Design) -> Outcome | None:
+        """None if the prover's model cannot decide. Raises `Rejected` if there is no hardware."""
+        if not self._prover:
+            return None
+        if answer.text == self.reference.text:
+            return PROVED
+        netlist = synthesize(answer, self.cpu_s)
+        with suppress(TooLarge):
+            circuit = self._prover.circuit_of(netlist)
+            if self._prover.matches(circuit):
+                return PROVED
+            if self._prover.is_complete and not circuit.black_boxes:
+                outcome = self._prover.compare(circuit, literals(answer.text))
+                return outcome if self.is_provable or outcome.reason == "mismatch" else None
         return None
 
-    def _stays(self, output: str, bits: str) -> formal.Outcome:
-        if (output, bits) not in self._constancy:
-            part = witnesses.only(self.interface, output)
-            with unmetered():
-                self._constancy[output, bits] = formal.prove(
-                    self.reference, witnesses.constant(part, output, bits), part, self._proof_s / 2
-                )
-        return self._constancy[output, bits]
+    def _simulate(self, answer: Design, *, as_source: bool) -> Outcome:
+        if self.task.assume:
+            raise Rejected("unproved", "The design is beyond the prover, which `assume` needs.")
+        if as_source:
+            with suppress(Rejected):
+                return self._source_tracer.compare(answer, answer.text, self.cpu_s)
+        tracer = self._source_tracer if self._needs_source else self._netlist_tracer
+        return tracer.compare(as_netlist(answer, self.cpu_s), answer.text, self.cpu_s)
 
     @cached_property
-    def _rare_inputs(self) -> list[Sequence[int]]:
-        with unmetered():
-            cpu_s = self._proof_s / 4
-            return list(
-                witnesses.rare_inputs(self.reference, self.interface, self._survives, cpu_s)
-            )
-
-    def _survives(self, mutant: Design) -> bool:
-        try:
-            actual = trace(mutant, self.interface, self.steps, self._proof_s)
-        except (Rejected, BudgetExceeded):
-            return False
-        return not difference(self.interface, self.steps, self.expected, actual)
-
-    def _fault(
-        self, answer: Design, steps: Sequence[int], expected: Sequence[str] = ()
-    ) -> str | None:
-        if not expected:
-            with unmetered():
-                expected = trace(self.reference, self.interface, steps, _REFERENCE_CPU_S)
-        actual = trace(answer, self.interface, steps, self.cpu_s)
-        return difference(self.interface, steps, expected, actual)
-
-    @property
-    def _proof_s(self) -> float:
-        return _PROOF_SHARE * self.cpu_s
+    def _source_tracer(self) -> Tracer:
+        return Tracer(self.task, self.reference, self.interface, literals(self.reference.text))
 
     @cached_property
-    def _provable(self) -> bool:
+    def _netlist_tracer(self) -> Tracer:
         with unmetered():
-            return not self._floats and formal.can_prove(
-                self.reference, self.interface, self._proof_s
-            )
+            netlist = as_netlist(self.reference, _REFERENCE_CPU_S)
+        return Tracer(self.task, netlist, self.interface, literals(self.reference.text))
+
+
+def distinct_mutants(design: Design, rng: Random) -> Iterator[WrongAnswer]:
+    """Mutants of a design, without those that are proved to match it."""
+    task = EquivTask(top=design.top, reference=design.text, library=design.library)
+    try:
+        checker = Checker(task, _MUTANT_CPU_S)
+    except TaskError:
+        return mutate.mutants(design, rng)
+    return mutate.mutants(design, rng, lambda text: checker.is_proved(replace(design, text=text)))

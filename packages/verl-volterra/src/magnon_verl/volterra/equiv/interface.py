@@ -11,7 +11,6 @@ from pyslang.ast import (
     ArgumentDirection,
     BinaryOperator,
     Compilation,
-    CompilationFlags,
     CompilationOptions,
     EdgeKind,
     ExpressionKind,
@@ -22,6 +21,7 @@ from pyslang.ast import (
 )
 
 from magnon_verl.core import TaskError
+from magnon_verl.volterra.verilog import gate
 from magnon_verl.volterra.verilog.design import Design, Port
 from magnon_verl.volterra.verilog.flatten import parse
 
@@ -99,14 +99,19 @@ def find_interface(
     design: Design,
     clocks: Sequence[str] | None = None,
     resets: Mapping[str, int] | None = None,
+    also_clocks: Sequence[str] = (),
 ) -> Interface:
-    """The interface, with clocks and resets found from how inputs are used, unless given."""
+    """The interface, with clocks and resets found from how inputs are used, unless given.
+
+    `also_clocks` are inputs that the netlist shows to reach a clock pin.
+    """
     bits = [port.name for port in design.ports if port.direction == "input" and port.width == 1]
     if strays := [name for name in (*(clocks or ()), *(resets or ())) if name not in bits]:
         raise TaskError(f"`{strays[0]}` is not a one-bit input, so it is no clock or reset.")
     uses = _Uses(design)
     if clocks is None:
-        clocks = [name for name in bits if name in uses.clocks and name not in (resets or ())]
+        clocking = uses.clocks | (set(also_clocks) - set(uses.asynchronous))
+        clocks = [name for name in bits if name in clocking and name not in (resets or ())]
     if resets is None:
         others = [name for name in bits if name not in clocks]
         named = {
@@ -140,7 +145,7 @@ class _Uses:
         self._drivers: dict[Any, Any] = {}
         options = CompilationOptions()
         options.topModules = {design.top}
-        options.flags = CompilationFlags.AllowUseBeforeDeclare
+        options.flags = gate.AS_LENIENT_AS_SIMULATORS
         tree = parse(design.library + design.text, sources := pyslang.SourceManager())
         compilation = Compilation(pyslang.Bag([options]))
         compilation.addSyntaxTree(tree)

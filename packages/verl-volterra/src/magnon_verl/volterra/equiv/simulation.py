@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from magnon_verl.core.native import sandbox
+from magnon_verl.volterra.equiv.explain import FRAMES_SHOWN, fault, last_lines, literal
 from magnon_verl.volterra.equiv.interface import Interface, width_of
 from magnon_verl.volterra.equiv.stimulus import prologue
 from magnon_verl.volterra.simulate import simulate
@@ -12,7 +13,6 @@ from magnon_verl.volterra.verilog.design import Design, Port, Rejected
 
 _HARNESS = Path(__file__).with_name("harness.sv").read_text()
 _TRACE = "trace.txt"
-_STEPS_SHOWN = 8
 
 
 def trace(design: Design, interface: Interface, steps: Sequence[int], cpu_s: float) -> list[str]:
@@ -47,8 +47,7 @@ def difference(
             end = len(expected[step]) - field.offset
             wanted, got = (line[step][end - field.width : end] for line in (expected, actual))
             if any(a not in ("x", b) for a, b in zip(wanted, got, strict=True)):
-                fault = f"`{field.name}` is {_literal(got)} but should be {_literal(wanted)}"
-                return fault + _history(interface, steps[: step + 1])
+                return fault(field.name, got, wanted) + _history(interface, steps[: step + 1])
     return None
 
 
@@ -83,20 +82,12 @@ def _unpacked(vector: str, port: Port, first: int, last: int) -> list[str]:
 def _history(interface: Interface, steps: Sequence[int]) -> str:
     def values(step: int) -> str:
         return ", ".join(
-            f"{name}={_literal(f'{(step & field.mask) >> field.offset:0{field.width}b}')}"
+            f"{name}={literal(f'{(step & field.mask) >> field.offset:0{field.width}b}')}"
             for name, field in interface.inputs.items()
         )
 
     if not interface.clocks:
         return f" when {values(steps[-1])}." if interface.inputs else "."
     changes = [step for step, before in zip(steps, [-1, *steps], strict=False) if step != before]
-    lines = [values(step)[:400] for step in changes[-_STEPS_SHOWN:]]
-    while len(lines) > 1 and sum(map(len, lines)) > 1500:
-        del lines[0]
-    return f" after {len(changes)} changes of input. The last were:\n" + "\n".join(lines)
-
-
-def _literal(bits: str) -> str:
-    if len(bits) == 1:
-        return bits
-    return f"{len(bits)}'b{bits}" if bits.strip("01") else f"{len(bits)}'h{int(bits, 2):x}"
+    lines = [values(step) for step in changes[-FRAMES_SHOWN:]]
+    return f" after {len(changes)} changes of input. The last were:\n" + last_lines(lines)

@@ -5,7 +5,7 @@ changes either one clock or the other inputs, never both, so no design races wit
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, islice, product
 from random import Random
 
@@ -69,7 +69,7 @@ class _Draw:
         self.resets = [interface.inputs[name].mask for name in interface.resets]
         special = {*interface.clocks, *interface.resets}
         self.fields = [field for name, field in interface.inputs.items() if name not in special]
-        self.corners = {field: _corners(field.width, numbers) for field in self.fields}
+        self.corners = {field: corners(field.width, numbers) for field in self.fields}
 
     def vectors(self, wanted: int) -> Iterator[int]:
         """For a design without a clock."""
@@ -127,7 +127,8 @@ class _Draw:
         )
 
 
-def _corners(width: int, numbers: list[int]) -> list[int]:
+def corners(width: int, numbers: Sequence[int]) -> list[int]:
+    """Values at which an input of this width is likely to meet a fault."""
     ones = (1 << width) - 1
     bases = [0, ones, ones // 2, ones // 3, ones - ones // 3, *numbers]
     values = [(base + step) & ones for base in bases for step in (0, 0, -1, 1)]

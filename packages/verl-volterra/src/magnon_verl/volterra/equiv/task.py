@@ -12,16 +12,27 @@ class EquivTask(Task):
     """Behave as the reference does, wherever its outputs are defined."""
 
     top: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
+    """The module that an answer must define."""
     reference: str
+    """A correct design."""
     library: str = ""
     """Modules, packages and interfaces that the reference and the answer may use."""
     parameters: dict[str, int | str] = Field(default_factory=dict)
     """Values for the parameters of `top` in both designs. A string is an expression or a type."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
+    assume: str | None = None
+    """A Verilog expression over the inputs. Inputs for which it is false are never tried."""
+    initial_values: bool = True
+    """False if the prompt does not state the reference's initial values: they are not compared."""
+    reset_timing: bool = True
+    """False if the prompt does not say whether resets are synchronous: either kind passes."""
+    behavioural: bool = False
+    """Accept an answer that cannot be synthesized, and simulate its source."""
     seed: int = 0
+    """Seeds the random stimulus."""
     cycles: int = Field(default=1000, ge=16, le=100_000)
-    """The length of the stimulus: clock cycles, or input vectors where there is no clock."""
+    """An answer that the solver cannot decide is simulated for up to 16 times this many cycles."""
     clocks: tuple[str, ...] | None = None
     """By default, found in the reference."""
     resets: dict[str, Literal[0, 1]] | None = None

@@ -4,11 +4,13 @@ import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
+from random import Random
 
 from pyslang.syntax import SyntaxKind
 
 from magnon_verl.core import BudgetExceeded, TaskError, Verdict, WrongAnswer
 from magnon_verl.core.native import sandbox
+from magnon_verl.volterra.equiv.checker import distinct_mutants
 from magnon_verl.volterra.equiv.interface import find_interface
 from magnon_verl.volterra.simulate import simulate
 from magnon_verl.volterra.testbench import unknowns
@@ -75,6 +77,10 @@ class Testbench:
         opening, end, fence = empty.response.rpartition("endmodule")
         unknown = "".join(f"assign {name} = 'x;\n" for name in outputs)
         yield WrongAnswer(opening + unknown + end + fence, "every output unknown")
+
+    def mutants(self, solution: str, rng: Random) -> Iterator[WrongAnswer]:
+        """Mutants of a solution, without those that are proved to match the reference."""
+        return distinct_mutants(gate.admit(solution, self.task.top), rng)
 
     def _check_ports(self, design: Design) -> None:
         directions = {port.name: port.direction for port in self.reference.ports}

@@ -17,6 +17,12 @@ _REFUSED_DIRECTIVES = ("`include", "`pragma", "`protect", "`protected")
 _DROPPED = (SyntaxKind.AttributeInstance, SyntaxKind.TimeUnitsDeclaration)
 # Icarus takes `\$finish ` for the system task, and its preprocessor looks inside such names.
 _PLAIN_ESCAPED_NAME = re.compile(r"\\[A-Za-z_][\w\[\].]*", re.ASCII)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*+|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"?', re.DOTALL)
+_TRANSLATE = re.compile(
+    r"/[/*]\s*(?:synthesis|synopsys|pragma|cadence|xilinx|altera|exemplar|rtl_synthesis)"
+    r"\s+(?:(?:translate|synthesis)[_ ])?(off|on)\b",
+    re.IGNORECASE,
+)
 _MAX_ERRORS = 3
 
 
@@ -33,9 +39,26 @@ def parse(text: str, sources: Any = None) -> Any:
     return tree
 
 
-def flatten(text: str) -> str:
-    """The text with its macros expanded, and no comment, directive or attribute."""
-    return printed(parse(text.replace("\N{NO-BREAK SPACE}", " ")))
+def flatten(text: str, *, synthesis: bool = True) -> str:
+    """The text with its macros expanded, and no comment, directive or attribute.
+
+    With `synthesis`, it is the text that a synthesis tool reads: `SYNTHESIS` is defined, and what
+    lies between `translate_off` and `translate_on` comments is left out.
+    """
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    if synthesis:
+        text = "`define SYNTHESIS 1\n" * ("`" in text) + _translated(text)
+    return printed(parse(text))
+
+
+def _translated(text: str) -> str:
+    kept, start, skipping = [], 0, False
+    for comment in _COMMENT_OR_STRING.finditer(text):
+        pragma = _TRANSLATE.match(comment[0])
+        if pragma and skipping != (pragma[1].lower() == "off"):
+            kept.append("\n" if skipping else text[start : comment.start()])
+            start, skipping = comment.end(), not skipping
+    return "".join(kept) + ("" if skipping else text[start:])
 
 
 def printed(tree: Any) -> str:

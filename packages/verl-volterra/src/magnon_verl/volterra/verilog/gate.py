@@ -32,7 +32,8 @@ _SYSTEM_NAMES = frozenset(
     f"${name}"
     for names in (
         (task + base for task in _PRINTING for base in ("", "b", "h", "o")),
-        ("info", "warning", "error", "sformat", "sformatf", "time", "stime", "realtime"),
+        ("info", "warning", "error", "sformat", "sformatf"),
+        ("time", "stime", "realtime", "timeformat", "printtimescale"),
         # Simulators are run with dumping turned off.
         ("dumpfile", "dumpvars", "dumpon", "dumpoff", "dumpall", "dumpflush"),
         ("signed", "unsigned", "cast", "bits", "size", "left", "right", "low", "high"),
@@ -73,7 +74,7 @@ _DEFINITIONS = (
     SyntaxKind.UdpDeclaration,
 )
 _GENERATES = (SyntaxKind.IfGenerate, SyntaxKind.CaseGenerate, SyntaxKind.LoopGenerate)
-_AS_LENIENT_AS_SIMULATORS = (
+AS_LENIENT_AS_SIMULATORS = (
     CompilationFlags.AllowUseBeforeDeclare
     | CompilationFlags.AllowHierarchicalConst
     | CompilationFlags.AllowMergingAnsiPorts
@@ -147,7 +148,7 @@ def check(
     trees = [parse(library, sources), tree] if library else [tree]
     known = {name for each in trees for name in definitions(each)}
     generates = _check_syntax(tree, known, allow)
-    compilation = _elaborate(trees, top, _AS_LENIENT_AS_SIMULATORS)
+    compilation = _elaborate(trees, top, AS_LENIENT_AS_SIMULATORS)
     raise_errors(compilation.getAllDiagnostics(), sources)
     instances = compilation.getRoot().topInstances
     if not instances:
@@ -155,7 +156,7 @@ def check(
     _check_inputs(instances[0], sources)
     if generates:
         # Under other parameters, a simulator takes branches that this elaboration did not.
-        flags = _AS_LENIENT_AS_SIMULATORS | CompilationFlags.CheckUninstantiated
+        flags = AS_LENIENT_AS_SIMULATORS | CompilationFlags.CheckUninstantiated
         every_branch = _elaborate(trees, top, flags)
         diagnostics = every_branch.getAllDiagnostics()
         raise_errors((each for each in diagnostics if each.code in _UNRESOLVED), sources)

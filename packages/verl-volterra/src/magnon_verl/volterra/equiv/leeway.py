@@ -1,0 +1,62 @@
+"""Takes out of a circuit the differences that a task leaves open."""
+
+from dataclasses import replace
+
+from magnon_verl.volterra.equiv.interface import Interface
+from magnon_verl.volterra.equiv.machine import Inputs
+from magnon_verl.volterra.netlist.aig import FALSE
+from magnon_verl.volterra.netlist.circuit import Circuit, Register
+from magnon_verl.volterra.netlist.words import resized
+
+
+def powered_up_as(answer: Circuit, reference: Circuit) -> Circuit:
+    """The answer with the reference's initial values, if that has any.
+
+    A register takes the value of the one with its name. Failing that it keeps its own, or is 0.
+    """
+    given = {r.value: r.initial for r in reference.registers if r.initial is not None}
+    if not given:
+        return answer
+    registers = [replace(r, initial=given.get(r.value, r.initial or 0)) for r in answer.registers]
+    return replace(answer, registers=registers)
+
+
+def with_synchronous_resets(circuit: Circuit, inputs: Inputs) -> Circuit:
+    """The circuit with each asynchronous reset waiting for the clock."""
+    aig = circuit.aig
+    resets = {reset & ~1 for reset in inputs.resets}
+    loads = {register.load for register in circuit.registers} - {FALSE}
+    by_reset = {load for load in loads if set(aig.cone([load])[0]) <= resets}
+
+    def clocked(register: Register) -> Register:
+        on_inputs = all(clock & ~1 in inputs.clocks.values() for clock, _ in register.edges)
+        if register.load not in by_reset or not (register.edges and on_inputs):
+            return register
+        edges = tuple(
+            (clock, aig.choose(register.load, register.loaded, data))
+            for clock, data in register.edges
+        )
+        return Register(register.value, register.initial, edges)
+
+    return replace(circuit, registers=list(map(clocked, circuit.registers)))
+
+
+def with_ports_of(circuit: Circuit, interface: Interface) -> Circuit:
+    """The circuit as a testbench connects it: its ports cut, or filled with zeros, to fit."""
+    widths = {name: field.width for name, field in interface.outputs.items()}
+    circuit = replace(
+        circuit,
+        outputs={name: resized(circuit.outputs[name], width) for name, width in widths.items()},
+        floating={name: resized(circuit.floating[name], width) for name, width in widths.items()},
+    )
+    spare = {
+        variable: FALSE
+        for variable, name in circuit.aig.names.items()
+        if name[0] == "input" and name[1] in interface.inputs
+        if name[2] >= interface.inputs[name[1]].width
+    }
+    if not spare:
+        return circuit
+    roots = circuit.roots
+    values = dict(zip(roots, circuit.aig.substitute(roots, spare), strict=True))
+    return circuit.mapped(values.__getitem__)

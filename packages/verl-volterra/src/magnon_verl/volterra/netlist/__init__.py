@@ -1,0 +1,1 @@
+"""The hardware that synthesis makes of a design, as gates and registers."""
