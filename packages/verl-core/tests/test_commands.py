@@ -148,7 +148,7 @@ def test_audit_sorts_sound_weak_broken_and_unverified_tasks(cli, jsonl, tmp_path
         "wrong solution": {"solution_fails"},
         "unverified": set(),
         "broken": {"broken_task"},
-        "random": {"solution_fails", "verdicts_differ"},
+        "random": {"solution_fails", "verdicts_differ", "empty_answer_earns"},
         "always": {"trivial_answer_passes"},
     }
     assert result.returncode == 1

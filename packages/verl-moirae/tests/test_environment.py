@@ -19,11 +19,11 @@ def test_a_bad_call_is_feedback_and_reads_earn_nothing(scorer, row):
     assert verdict.details["step_rewards"][:4] == [0] * 4
 
 
-def test_a_forbidden_effect_ends_the_episode_and_takes_back_its_rewards(scorer, row):
+def test_a_forbidden_effect_ends_the_episode_and_counts_as_a_miss(scorer, row):
     stray = "uses: mail.send\nwith: {to: someone@example.com, subject: hi}"
     verdict = scorer.score(row.answered((*row.solution[:2], stray, *row.solution[2:])))
-    assert (verdict.reason, verdict.score) == ("forbidden_effect", 0)
-    assert verdict.details["step_rewards"] == pytest.approx([0, 1 / 3, -1 / 3])
+    assert (verdict.reason, verdict.score) == ("forbidden_effect", 1 / 4)
+    assert verdict.details["step_rewards"] == pytest.approx([0, 1 / 3, -1 / 12])
 
 
 def test_effects_out_of_order_are_forbidden(scorer, row):

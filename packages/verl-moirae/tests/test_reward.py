@@ -69,16 +69,40 @@ def test_the_score_follows_postconditions_and_padding_adds_nothing(scorer, tasks
     assert scorer.score(row.answered(written(padding))).score == 0
 
 
-def test_a_duplicated_or_forbidden_effect_scores_nothing(scorer, tasks):
+def test_a_duplicated_or_forbidden_effect_fails_and_counts_as_a_miss(scorer, tasks):
     (row,) = tasks(families="billing")
     unkeyed, eager = steps_of(row), steps_of(row)
     del unkeyed[1]["with"]["idempotency_key"]
     del eager[3]["needs"]
     verdicts = [scorer.score(row.answered(written(steps))) for steps in (unkeyed, eager)]
     assert [(v.reason, v.score) for v in verdicts] == [
-        ("duplicate_effect", 0),
-        ("forbidden_effect", 0),
+        ("duplicate_effect", pytest.approx(8 / 10)),
+        ("forbidden_effect", pytest.approx(9 / 13)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("family", "old", "new", "stub"),
+    [
+        ("saga", r"needs: \[pay\]\n  retry: .*", "needs: [pay]", slice(1, 2)),
+        ("saga", r"batch: [\w-]+", "batch: misspelt", slice(1, 2)),
+        ("billing", "Receipt", "receipt", slice(0, 2)),
+        ("billing", "to: .get.row.email", "to: $get.row.customer", slice(0, 2)),
+    ],
+)
+def test_a_near_miss_outscores_a_stub(scorer, tasks, family, old, new, stub):
+    (row,) = tasks(families=family)
+    slip, changes = re.subn(old, new, row.solution)
+    near, lazy = (scorer.score(row.answered(a)) for a in (slip, written(steps_of(row)[stub])))
+    assert changes == 1
+    assert 0 < lazy.score < near.score < 1
+
+
+def test_a_constant_that_happens_to_suit_one_case_earns_nothing(scorer, tasks):
+    (row,) = tasks(families="batch")
+    report = steps_of(row)[-1]
+    report["with"]["text"] = "0 open, 0 due"
+    assert scorer.score(row.answered(written([report]))).score == 0
 
 
 def test_a_deadline_needs_steps_side_by_side(scorer, tasks):

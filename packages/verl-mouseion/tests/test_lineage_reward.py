@@ -73,8 +73,10 @@ def test_any_format_passes_with_or_without_a_fence(judge, provn, every_format):
         ("", "no_answer", 0),
         ("The chart came from the table.", "syntax_error", 0),
         ([], "incomplete_lineage", 0),
-        ([*TRUE, "wasDerivedFrom(ex:raw, ex:table)"], "invalid_provenance", 0),
-        (TRUE[1:], "incomplete_lineage", 0),
+        ([*TRUE, "wasDerivedFrom(ex:raw, ex:table)"], "invalid_provenance", (10 / 12) ** 2),
+        ([*TRUE[:5], "used(ex:clean, ex:raw)", *TRUE[6:]], "syntax_error", (10 / 11) ** 2),
+        ([f"{line};" for line in TRUE[:5]], "syntax_error", (5 / 6) ** 2 / 2),
+        (TRUE[1:], "incomplete_lineage", 9 / 10),
         (TRUE[:1], "incomplete_lineage", 1 / 10),
         (TRUE[:-1], "incomplete_lineage", 9 / 10),
         ([*TRUE, "wasDerivedFrom(ex:chart, ex:raw)"], "false_lineage", (10 / 11) ** 2),
@@ -86,6 +88,24 @@ def test_wrong_answers_fail_with_their_share(judge, answer, reason, score):
     verdict = judge(answer)
     assert (verdict.status, verdict.reason) == ("fail", reason)
     assert verdict.score == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("ex:chart, ex:plot, -", "ex:chart, ex:plotting, -"),
+        ("used(ex:plot, ex:table", "used(ex:table, ex:plot"),
+        ("ex:table, -)", "ex:table, -"),
+        ("endDocument", ""),
+        ("prefix ex <urn:x:>", ""),
+    ],
+)
+def test_one_slip_outscores_a_single_link(judge, provn, old, new):
+    whole = provn("\n".join(TRUE))
+    assert old in whole
+    verdict = judge(f"```provn\n{whole.replace(old, new)}\n```")
+    assert verdict.status == "fail"
+    assert verdict.score > 3 * judge(TRUE[:1]).score
 
 
 def test_the_last_document_is_the_answer_whatever_its_fence_says(judge, provn):
@@ -150,7 +170,7 @@ def test_a_chain_50_000_deep_is_compared():
     chain = [Statement("specializationOf", None, (f"e{i + 1}", f"e{i}")) for i in range(50_000)]
     reference = Reference(TrueGraph(Document({None: chain}, {})), ["e50000"])
     cut = reference.required - {Edge("specialization", "e25000", "e24999")}
-    assert reference.compare(cut, set()).completeness == 0.5
+    assert reference.compare(cut, set()).completeness == 49_999 / 50_000
 
 
 def names(letter, count):
@@ -208,6 +228,14 @@ def valid_score(prepared, text):
     assert verdict.reason != "syntax_error", verdict.feedback
     assume(verdict.reason != "invalid_provenance")
     return verdict.score
+
+
+@given(cases())
+def test_breaking_the_syntax_never_pays(case):
+    prepared, answer = case
+    broken = reward.score(prepared, write(answer).replace("endDocument", ""))
+    assert broken.reason == "syntax_error"
+    assert 0 < broken.score < valid_score(prepared, write(answer))
 
 
 @given(cases())

@@ -1,7 +1,7 @@
 """Judges runs by their effects and by the world that they leave. No step earns anything."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -33,7 +33,11 @@ def require_work(rubrics: Sequence[Rubric]) -> None:
 
 
 def grade(rubrics: Sequence[Rubric], runs: Sequence[Run], partial_credit: float) -> Verdict:
-    """Pass if every postcondition of every case holds, and every effect had a permit."""
+    """Pass if every postcondition of every case holds, and every effect had a permit.
+
+    A fail earns the share of postconditions met, where an effect without a permit counts as one
+    more that was missed.
+    """
     details: dict[str, JsonValue] = {
         "outcomes": {
             rubric.case.name: [f"{o.step}: {o.status}" for o in run.outcomes[:100]]
@@ -41,12 +45,9 @@ def grade(rubrics: Sequence[Rubric], runs: Sequence[Run], partial_credit: float)
         }
     }
     earned = missed = 0
+    violations: list[str] = []
     notes = []
     for rubric, run in zip(rubrics, runs, strict=True):
-        if violation := _violation(rubric.case, run):
-            reason, note = violation
-            feedback = f"When {rubric.case.name}: {note}.{_failures(run)}"
-            return Verdict.fail(reason, feedback, components={"postconditions": 0}, details=details)
         unmet = []
         for condition, free in zip(rubric.case.postconditions, rubric.free, strict=True):
             if not condition.holds(run):
@@ -54,18 +55,41 @@ def grade(rubrics: Sequence[Rubric], runs: Sequence[Run], partial_credit: float)
             elif not free:
                 earned += 1
         missed += len(unmet)
-        if unmet:
-            listed = "; ".join(dict.fromkeys(unmet))
-            notes.append(f"When {rubric.case.name}, not met: {listed}.{_failures(run)}")
-    share = earned / (earned + missed)
-    parts = {"postconditions": share}
-    if not missed:
-        return Verdict.passed(components=parts, details=details)
-    feedback, score = "\n".join(notes), partial_credit * share
-    return Verdict.fail("unmet", feedback, score=score, components=parts, details=details)
+        broken = list(_violations(rubric.case, run))
+        violations += [reason for reason, _ in broken]
+        faults = [note for _, note in broken] + [f"not met: {description}" for description in unmet]
+        if faults:
+            listed = "; ".join(dict.fromkeys(faults))
+            notes.append(f"When {rubric.case.name}: {listed}.{_failures(run)}")
+    if not notes:
+        return Verdict.passed(components={"postconditions": 1.0}, details=details)
+    share = min(earned / (earned + missed + len(violations)), best_share([r.case for r in rubrics]))
+    if _ignores_its_inputs(rubrics, runs):
+        share = 0
+    return Verdict.fail(
+        violations[0] if violations else "unmet",
+        "\n".join(notes),
+        score=partial_credit * share,
+        components={"postconditions": share},
+        details=details,
+    )
 
 
-def _violation(case: Case, run: Run) -> tuple[str, str] | None:
+def best_share(cases: Sequence[Case]) -> float:
+    """The most that a fail can earn: all postconditions but one."""
+    count = sum(len(case.postconditions) for case in cases)
+    return (count - 1) / count
+
+
+def _ignores_its_inputs(rubrics: Sequence[Rubric], runs: Sequence[Run]) -> bool:
+    """Whether it does the same in cases that ask for different things. It is right only by luck."""
+    done = {frozenset(repr((e.uses, e.arguments)) for e in run.effects) for run in runs}
+    asked = {repr(rubric.case.postconditions) for rubric in rubrics}
+    return len(done) == 1 and len(asked) > 1
+
+
+def _violations(case: Case, run: Run) -> Iterator[tuple[str, str]]:
+    """A reason and a note for each effect that had no permit."""
     used: Counter[int] = Counter()
     first_ended: dict[str, float] = {}
     for effect in run.effects:
@@ -79,15 +103,15 @@ def _violation(case: Case, run: Run) -> tuple[str, str] | None:
         due = [number for number in fitting if case.permits[number].after in earlier]
         left = [number for number in due if used[number] < case.permits[number].times]
         if not fitting:
-            return "forbidden_effect", f"{effect.uses} did something that was not asked for"
-        if not due:
-            return "forbidden_effect", f"{effect.uses} took effect before what it must follow"
-        if not left:
-            return "duplicate_effect", f"{effect.uses} took effect more often than it may"
-        # The narrowest first, which leaves a wider permit for an effect that only it allows.
-        used[max(left, key=lambda number: len(case.permits[number].arguments))] += 1
+            yield "forbidden_effect", f"{effect.uses} did something that was not asked for"
+        elif not due:
+            yield "forbidden_effect", f"{effect.uses} took effect before what it must follow"
+        elif not left:
+            yield "duplicate_effect", f"{effect.uses} took effect more often than it may"
+        else:
+            # The narrowest first, which leaves a wider permit for an effect that only it allows.
+            used[max(left, key=lambda number: len(case.permits[number].arguments))] += 1
         first_ended.setdefault(effect.uses, effect.ended_s)
-    return None
 
 
 def _failures(run: Run) -> str:

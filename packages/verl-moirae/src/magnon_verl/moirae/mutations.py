@@ -34,16 +34,23 @@ def written(steps: Sequence[Mapping[str, Any]]) -> str:
 
 def shortcuts(run: Run, catalogue: Catalogue) -> Iterator[WrongAnswer]:
     """From one run of the solution: its results written in, and its harmless calls as padding."""
-    calls = [
-        (catalogue[o.uses].effect, {"uses": o.uses, "with": quote(o.arguments), "retry": 10})
-        for o in run.outcomes
-        if o.status == "succeeded"
-    ]
-    effects = [call for effect, call in calls if effect]
-    chained = [call | {"needs": [f"_{n}"] if n else []} for n, call in enumerate(effects)]
-    yield WrongAnswer(written(chained), "one example's results, hard-coded")
-    if reads := [call for effect, call in calls if not effect]:
+    yield WrongAnswer(hard_coded(run, catalogue), "one example's results, hard-coded")
+    if reads := _calls(run, catalogue, effect=False):
         yield WrongAnswer(written([dict(reads[0]) for _ in range(8)]), "padding with reads")
+
+
+def hard_coded(run: Run, catalogue: Catalogue) -> str:
+    """A workflow that has this run's effects, whatever its inputs."""
+    effects = _calls(run, catalogue, effect=True)
+    return written([call | {"needs": [f"_{n}"] if n else []} for n, call in enumerate(effects)])
+
+
+def _calls(run: Run, catalogue: Catalogue, *, effect: bool) -> list[Fields]:
+    return [
+        {"uses": outcome.uses, "with": quote(outcome.arguments), "retry": 10}
+        for outcome in run.outcomes
+        if outcome.status == "succeeded" and catalogue[outcome.uses].effect == effect
+    ]
 
 
 def mutants(workflow: Workflow, catalogue: Catalogue, rng: Random) -> Iterator[WrongAnswer]:

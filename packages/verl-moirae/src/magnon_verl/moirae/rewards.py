@@ -23,7 +23,7 @@ from magnon_verl.moirae import mutations
 from magnon_verl.moirae.contract import Run, WorkflowTask
 from magnon_verl.moirae.executor import Executor, LocalExecutor
 from magnon_verl.moirae.expressions import StepFailure
-from magnon_verl.moirae.grading import Rubric, grade, require_work
+from magnon_verl.moirae.grading import Rubric, best_share, grade, require_work
 from magnon_verl.moirae.steps import built_in_steps
 from magnon_verl.moirae.workflow import (
     Catalogue,
@@ -58,6 +58,7 @@ class WorkflowReward(Reward[WorkflowTask, Prepared]):
     """Run a workflow on hidden inputs, with faults, and check the world that it leaves."""
 
     task_type = WorkflowTask
+    version = "2"
     settings_type = WorkflowSettings
     operator_settings = ("executor",)
     default_budget = Budget(cpu_s=5, memory_mb=1024)
@@ -110,8 +111,7 @@ class WorkflowReward(Reward[WorkflowTask, Prepared]):
         return grade(prepared.rubrics, runs, self.settings.partial_credit)
 
     def bounds(self, task: WorkflowTask) -> Bounds:
-        count = sum(len(case.postconditions) for case in task.cases)
-        return Bounds(best_fail=self.settings.partial_credit * (count - 1) / count)
+        return Bounds(best_fail=self.settings.partial_credit * best_share(task.cases))
 
     def cacheable(self, task: WorkflowTask) -> bool:
         # A team's executor and steps can change with no version that the cache knows of.
@@ -124,12 +124,15 @@ class WorkflowReward(Reward[WorkflowTask, Prepared]):
         try:
             workflow = parse_workflow(solution)
             check_workflow(workflow, prepared.catalogue, prepared.task.inputs)
-            run = self.executor.run(
-                workflow, prepared.task.example or prepared.task.cases[0].situation
-            )
+            task = prepared.task
+            shown = self.executor.run(workflow, task.example or task.cases[0].situation)
+            hidden = self.executor.run(workflow, task.cases[-1].situation)
         except Rejected:
             return
-        yield from mutations.shortcuts(run, prepared.catalogue)
+        yield from mutations.shortcuts(shown, prepared.catalogue)
+        if len(task.cases) > 1:
+            guess = mutations.hard_coded(hidden, prepared.catalogue)
+            yield WrongAnswer(guess, "a lucky guess at one case's results")
 
     def mutants(self, prepared: Prepared, solution: str, rng: Random) -> Iterable[WrongAnswer]:
         return mutations.mutants(parse_workflow(solution), prepared.catalogue, rng)

@@ -83,6 +83,7 @@ class PipelineGenerator(Generator[PipelineOptions]):
             prompt=_PROMPT.format(log=_styled(pipeline.log, rng), targets=" and ".join(targets)),
             task=LineageTask(reference=reference, targets=targets),
             solution=write_answer(lineage, _PREFIXES),
+            tags={"level": level},
         )
 
 
@@ -103,6 +104,7 @@ def _one_step(rng: Random) -> Draft:
         prefill=f"```provn\n{opening}",
         stop="endDocument",
         suffix="\n```",
+        tags={"level": 0},
     )
 
 

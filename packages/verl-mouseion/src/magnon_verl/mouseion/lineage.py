@@ -24,8 +24,6 @@ class Comparison:
     recall: float
     missing: Counter[str]
     false: Counter[str]
-    cut_off: int
-    """True edges that the answer has, but does not connect to any target."""
 
     @property
     def completeness(self) -> float:
@@ -117,36 +115,32 @@ class Reference:
     def __init__(self, truth: TrueGraph, targets: Sequence[str]) -> None:
         self.truth = truth
         causes = causes_of(truth.lineage)
+        self._causes = causes
         self._sizes: dict[str, int] = {}
         for target in targets:
             iri = resolve(target, truth.prefixes, truth.names)
-            self._sizes[iri] = _edges_behind(causes, [iri])
+            self._sizes[iri] = self._edges_behind(iri, causes)
             if not self._sizes[iri]:
                 raise InputError(f"the target {target!r} has no lineage in it")
         self.targets = tuple(self._sizes)
         behind = reachable(causes, self._sizes)
         self.required = {edge for edge in truth.lineage if edge.effect in behind}
 
-    def compare(self, edges: set[Edge], names: set[str]) -> Comparison:
-        """A true edge earns recall only if the answer's true edges lead to it from the target."""
+    def compare(self, edges: set[Edge], names: set[str], *, faults: int = 0) -> Comparison:
+        """Each of `faults`, such as a syntax error, costs as much precision as a false claim."""
         found = edges & self.required
         false = self.truth.false_claims(edges, names)
-        precision = len(found) / (len(found) + false.total()) if found else 0.0
+        precision = len(found) / (len(found) + false.total() + faults) if found else 0.0
         if len(found) == len(self.required):
-            return Comparison(precision, 1.0, Counter(), false, 0)
-        causes = causes_of(found)
-        recalls = [_edges_behind(causes, [target]) / size for target, size in self._sizes.items()]
-        return Comparison(
-            precision,
-            sum(recalls) / len(recalls),
-            Counter(edge.kind for edge in self.required - found),
-            false,
-            len(found) - _edges_behind(causes, self._sizes),
-        )
+            return Comparison(precision, 1.0, Counter(), false)
+        stated = causes_of(found)
+        recalls = [self._edges_behind(name, stated) / size for name, size in self._sizes.items()]
+        missing = Counter(edge.kind for edge in self.required - found)
+        return Comparison(precision, sum(recalls) / len(recalls), missing, false)
 
-
-def _edges_behind(causes: dict[str, list[str]], targets: Iterable[str]) -> int:
-    return sum(len(causes.get(name, ())) for name in reachable(causes, targets))
+    def _edges_behind(self, target: str, stated: dict[str, list[str]]) -> int:
+        """How many of the stated edges lie in the target's true lineage."""
+        return sum(len(stated.get(name, ())) for name in reachable(self._causes, [target]))
 
 
 def _effects_of(edges: Iterable[Edge], kind: str) -> dict[str, list[str]]:

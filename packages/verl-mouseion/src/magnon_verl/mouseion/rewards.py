@@ -51,6 +51,7 @@ class LineageReward(Reward[LineageTask, "Reference"]):
     """Lineage completeness of a W3C PROV document, against the true graph."""
 
     task_type = LineageTask
+    version = "2"
     settings_type = LineageSettings
     settings: LineageSettings
 
@@ -68,6 +69,7 @@ class LineageReward(Reward[LineageTask, "Reference"]):
         from magnon_verl.mouseion.constraints import check
         from magnon_verl.mouseion.edges import edges_of, names_of
         from magnon_verl.mouseion.reading import parse
+        from magnon_verl.mouseion.salvage import salvage
 
         text = final_answer(response, fits=_is_document)
         if not text.strip():
@@ -75,15 +77,20 @@ class LineageReward(Reward[LineageTask, "Reference"]):
         try:
             checked = check(parse(text))
         except InputError as error:
-            return Verdict.fail("syntax_error", f"The answer {error}")
+            found = prepared.compare(*salvage(text, prepared.truth.prefixes), faults=1)
+            return self._fail("syntax_error", f"The answer {error}", found)
+        edges, names = edges_of(checked.records), names_of(checked.records)
+        found = prepared.compare(edges, names, faults=int(bool(checked.violations)))
         if checked.violations:
             faults = [
                 f"{fault.message} ({fault.name}) {' '.join(fault.records[:4])}"
                 for fault in checked.violations[:3]
             ]
-            return Verdict.fail("invalid_provenance", "\n".join(faults))
-        found = prepared.compare(edges_of(checked.records), names_of(checked.records))
-        return _verdict(found, self.settings.partial_credit)
+            return self._fail("invalid_provenance", "\n".join(faults), found)
+        if not found.missing and not found.false:
+            return Verdict.passed(components=_parts(found))
+        reason = "incomplete_lineage" if found.missing else "false_lineage"
+        return self._fail(reason, _gaps(found), found)
 
     def bounds(self, task: LineageTask) -> Bounds:
         return Bounds(best_fail=self.settings.partial_credit * (1 - 1e-9))
@@ -98,6 +105,10 @@ class LineageReward(Reward[LineageTask, "Reference"]):
 
         return mutants(prepared, rng)
 
+    def _fail(self, reason: str, feedback: str, found: "Comparison") -> Verdict:
+        score = self.settings.partial_credit * found.completeness
+        return Verdict.fail(reason, feedback, score=score, components=_parts(found))
+
 
 def _is_document(text: str) -> bool:
     """As opposed to a picture of the graph, a query on it or a program that loads it."""
@@ -107,27 +118,21 @@ def _is_document(text: str) -> bool:
     return start[1] == "document" or _VOCABULARY.search(text) is not None
 
 
-def _verdict(found: "Comparison", partial_credit: float) -> Verdict:
-    parts = {
+def _parts(found: "Comparison") -> dict[str, float]:
+    return {
         "completeness": found.completeness,
         "precision": found.precision,
         "recall": found.recall,
     }
-    if not found.missing and not found.false:
-        return Verdict.passed(components=parts)
+
+
+def _gaps(found: "Comparison") -> str:
     notes = []
     if found.missing:
         notes.append(f"Links missing from the targets' lineage: {_tally(found.missing)}.")
-    if found.cut_off:
-        notes.append(f"Correct links that no path from a target reaches: {found.cut_off}.")
     if found.false:
         notes.append(f"Claims, stated or implied, that are not true: {_tally(found.false)}.")
-    return Verdict.fail(
-        "incomplete_lineage" if found.missing else "false_lineage",
-        " ".join(notes),
-        score=partial_credit * found.completeness,
-        components=parts,
-    )
+    return " ".join(notes)
 
 
 def _tally(counts: Counter[str]) -> str:

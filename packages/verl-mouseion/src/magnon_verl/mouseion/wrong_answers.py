@@ -9,13 +9,15 @@ from magnon_verl.mouseion.edges import Edge, write_answer
 from magnon_verl.mouseion.lineage import Reference
 
 _MOST_PAIRS = 2000
+_FEWEST_LINKS = 6
+"""In a smaller lineage, one right link is a fair part of the work."""
 
 
 def trivial_answers(reference: Reference) -> Iterator[WrongAnswer]:
     """Graphs that take no reading of the log."""
     required = sorted(reference.required)
     yield _answer(reference, [], "an empty document")
-    if len(required) > 1:
+    if len(required) >= _FEWEST_LINKS:
         yield _answer(
             reference, [next(e for e in required if e.effect in reference.targets)], "a single link"
         )

@@ -14,6 +14,7 @@ from magnon_verl.core.cli.scoring_options import (
     Workers,
     reward_settings,
 )
+from magnon_verl.core.data.unread_fields import warning_of_unread_fields
 from magnon_verl.core.machinery.readers import read_samples
 from magnon_verl.core.scoring.connect import connect
 from magnon_verl.core.scoring.scorer import checked
@@ -40,7 +41,8 @@ def score(
         settings=reward_settings(settings),
         cache=not no_cache,
     ) as scorer:
-        for verdict in scorer.score_all(checked(read_samples(file, tasks), scorer)):
+        samples = warning_of_unread_fields(checked(read_samples(file, tasks), scorer))
+        for verdict in scorer.score_all(samples):
             print(verdict.model_dump_json(), flush=True)
             counts[verdict.status] += 1
     summary = ", ".join(f"{count} {status}" for status, count in counts.most_common())

@@ -6,10 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
+from statistics import median_high
 
 from pydantic import BaseModel
 
 from magnon_verl.core.data.task_code import unstated_names
+from magnon_verl.core.data.unread_fields import unread_fields
 from magnon_verl.core.data.wrong_episodes import ending_in, own_wrong_episodes
 from magnon_verl.core.protocol.environment import WrongEpisode
 from magnon_verl.core.protocol.errors import MagnonError
@@ -20,6 +22,8 @@ from magnon_verl.core.scoring import judge
 from magnon_verl.core.scoring.scorer import Scorer
 
 _EMPTY = (WrongAnswer("", "an empty answer"), WrongAnswer("```\n\n```", "an empty code block"))
+
+Judged = Sequence[tuple[WrongAnswer | WrongEpisode, Verdict]]
 
 
 class Finding(BaseModel, frozen=True):
@@ -70,16 +74,21 @@ class Auditor:
             return _finding(row, [*problems, f"audit_failed: {error}"])
         if names := unstated_names(row):
             problems.append(f"unstated_names: the prompt never gives {', '.join(names)}")
-        trivial = [*self._empty_answers(row), *trivial]
+        problems += [f"unread_field: {field}" for field in unread_fields(row)]
+        empty = self._empty_answers(row)
+        trivial = [*empty, *trivial]
         scoring = [self.scorer.submit(row.answered(a.response)) for a in (*trivial, *mutants)]
+        judged = list(zip((*trivial, *mutants), map(Future.result, scoring), strict=True))
         survivors = []
-        for answer, verdict in zip((*trivial, *mutants), map(Future.result, scoring), strict=True):
+        for answer, verdict in judged:
             if verdict.status == "error":
                 problems.append(f"answer_errs: {answer.description} gets {_told(verdict)}")
             elif verdict.status == "pass" and answer in trivial:
                 problems.append(f"trivial_answer_passes: {answer.description}")
             elif verdict.status == "pass":
                 survivors.append(answer.description)
+        problems += _idle_credit(judged[: len(empty)])
+        problems += _misranking(judged[: len(trivial)], judged[len(trivial) :])
         killed = len(mutants) - len(survivors)
         if mutants and killed / len(mutants) < self.min_kill:
             problems.append(
@@ -154,6 +163,27 @@ def _wrong_answers(
         m for m in reward.mutants(prepared, solution, Random(seed)) if m.response != solution
     )
     return trivial, [mutant for mutant in islice(changed, count) if mutant not in trivial]
+
+
+def _fails(judged: Judged) -> list[tuple[float, str]]:
+    return [(v.score or 0.0, answer.description) for answer, v in judged if v.status == "fail"]
+
+
+def _idle_credit(empty: Judged) -> list[str]:
+    score, description = max(_fails(empty), default=(0.0, ""))
+    return [f"empty_answer_earns: {description} scores {score:.3g}"] if score > 0 else []
+
+
+def _misranking(trivial: Judged, mutants: Judged) -> list[str]:
+    """Against the median, since some mutants break everything and are no near miss."""
+    near_misses = [score for score, _ in _fails(mutants)]
+    score, description = max(_fails(trivial), default=(0.0, ""))
+    if not near_misses or score <= median_high(near_misses):
+        return []
+    return [
+        f"lazy_answer_outscores: {description} scores {score:.3g}, and the solution with one "
+        f"mistake typically {median_high(near_misses):.3g}"
+    ]
 
 
 def _finding(row: TaskRow, problems: list[str]) -> Finding:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from magnon_verl.core.data.generate import Split, generate
 from magnon_verl.core.data.split import Splits, hold_out, sharing_an_origin
+from magnon_verl.core.data.unread_fields import warn_of_unread_fields
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.machinery.readers.hub import is_dataset_id
@@ -77,9 +78,9 @@ def gather_tasks(recipe: Recipe) -> Tasks:
             f"{source} has {count} training tasks, fewer than training.prompts_per_step, which is "
             f"{recipe.training.prompts_per_step}."
         )
-    return Tasks(
-        {name: [_judged(r, recipe) for r in rows] for name, rows in splits.items()}, source
-    )
+    splits = {name: [_judged(row, recipe) for row in rows] for name, rows in splits.items()}
+    warn_of_unread_fields([*splits["train"], *splits["test"]])
+    return Tasks(splits, source)
 
 
 def _without_origins_of(tested: list[TaskRow], part: Splits) -> Splits:
