@@ -23,8 +23,8 @@ from magnon_verl.core.runs.records import Recheck
 from magnon_verl.core.scoring.backend import ScoringBackend
 from magnon_verl.core.scoring.connect import connect
 from magnon_verl.core.scoring.multi_turn.planning import judged_row
+from magnon_verl.core.scoring.plan import SettingsByName
 from magnon_verl.core.scoring.scorer import Scorer
-from magnon_verl.core.services.remote_settings import SettingsByName
 
 log = logging.getLogger(__name__)
 
