@@ -95,13 +95,14 @@ def peers(session: nox.Session) -> None:
     """The bridges, under the own commands of stock VeRL, NeMo Gym and verifiers."""
     for name in ("verifiers", "nemo-gym"):
         session.run(sys.executable, "tests/peers/install.py", name)
-    pytest(session, "tests/peers", "-m", "peer")
+    pytest(session, "tests", "--ignore=tests/parity", "-m", "peer")
 
 
 @nox.session(default=False)
 def benchmarks(session: nox.Session) -> None:
     """Every figure of docs/benchmarks.md, or those of the scripts named after `--`."""
     download(session)
+    session.run(sys.executable, "tests/peers/install.py", "verifiers")
     for script in sorted(Path("benchmarks").glob("[a-z]*.py")):
         if not session.posargs or script.stem.startswith(tuple(session.posargs)):
             session.run(*CLOSED, sys.executable, str(script))

@@ -24,6 +24,7 @@ UNREPEATABLE = frozenset(
     {
         "codeio",
         "isomorphic_strings",
+        "knight_swap",
         "list_functions",
         "polynomial_multiplication",
         "ransom_note",
