@@ -88,6 +88,8 @@ class Checker:
     def verdict(self, outcome: Outcome) -> Verdict:
         """What an outcome earns."""
         reason, feedback, details = outcome.reason, outcome.feedback, {"method": outcome.method}
+        if not self.is_provable:
+            details["unprovable"] = self._why_unprovable
         if reason == "simulated" and self.task.require_proof:
             reason, feedback = "unproved", f"{feedback} A proof is required."
         if reason in ("mismatch", "unproved"):

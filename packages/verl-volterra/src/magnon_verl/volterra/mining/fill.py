@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from magnon_verl.volterra.mining.prompts import site_task
 from magnon_verl.volterra.mining.sites import ASSIGNMENT, BODY, Site, sites
-from magnon_verl.volterra.mining.workbench import MinedTask, Streams, Workbench
+from magnon_verl.volterra.mining.workbench import EQUIV, MinedTask, Streams, Workbench
 
 MARK = "/* MISSING */"
 
@@ -45,6 +45,9 @@ def fill_task(bench: Workbench, site: Site) -> MinedTask | None:
 
 def _tasks(bench: Workbench, level: int) -> Iterator[MinedTask | None]:
     for site in fill_sites(bench, level):
+        if level == BODY and bench.reward == EQUIV and fill_task(bench, site):
+            # A header shows neither of these.
+            bench = bench.changed(initial_values=False, reset_timing=False)
         if task := fill_task(bench, site):
             sound = bench.needs_work(site) and bench.refutes_the_echo(site, task.prompt)
             yield task if sound else None

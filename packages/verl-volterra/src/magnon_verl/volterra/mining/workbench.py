@@ -92,6 +92,15 @@ class Workbench:
                 "refused as an answer" if _is_decided(verdict) else "too hard to prove things about"
             )
             raise Unusable(cause, verdict.feedback)
+        if "unprovable" in verdict.details:
+            # Only a copy could be proved, and a right answer in other words would fail.
+            self.task = {key: value for key, value in self.task.items() if key != "require_proof"}
+
+    def changed(self, **fields: JsonValue) -> "Workbench":
+        """A workbench for the same module, whose task has these fields. Raises `Unusable`."""
+        bench = Workbench(self.module, self.scorer, self.options, self.reward, self.task | fields)
+        bench.require_a_sound_reference()
+        return bench
 
     def needs_work(self, site: Site) -> bool:
         """Whether the site is live: neither nothing nor a constant will do in its place."""
