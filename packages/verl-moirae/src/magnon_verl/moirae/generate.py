@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from random import Random
-from typing import Self
+from typing import Annotated, Self
 
 import yaml
 from pydantic import Field, model_validator
 
 from magnon_verl.core import Draft, Generator, GeneratorOptions
+from magnon_verl.moirae.composition.compose import compose
+from magnon_verl.moirae.composition.shapes import LEVELS
 from magnon_verl.moirae.contract import Case, StepSpec, WorkflowTask
 from magnon_verl.moirae.environment import DONE, as_turn
 from magnon_verl.moirae.executor import LocalExecutor
@@ -25,49 +28,63 @@ _SPARE_STEPS = 3
 
 
 class WorkflowOptions(GeneratorOptions):
-    """`brief` leaves all but the request out of the prompt, for a model that was warm-started."""
+    """Which tasks to make."""
 
-    families: tuple[str, ...] = Field(default=tuple(FAMILIES), min_length=1)
+    levels: tuple[Annotated[int, Field(ge=1, le=5)], ...] = Field(default=LEVELS, min_length=1)
+    """The levels of composed tasks to mix."""
+    families: tuple[str, ...] = ()
+    """Fixed kinds of task to make instead. Their test tasks differ only in names and numbers."""
     brief: bool = False
+    """Leaves the instructions out of the prompt, for a model that was warm-started."""
 
     @model_validator(mode="after")
     def _families_exist(self) -> Self:
         self.require_known("family", self.families, FAMILIES)
+        if self.families and self.levels != LEVELS:
+            raise ValueError("give `levels` or `families`, not both")
         return self
 
 
 class WorkflowGenerator(Generator[WorkflowOptions]):
-    """Workflow tasks in eight families, from one step to a saga with compensation."""
+    """Composed workflow tasks in five levels, from one step to a saga with compensation."""
 
     options_type = WorkflowOptions
 
     def draft(self, rng: Random, options: WorkflowOptions) -> Draft:
-        family = rng.choice(options.families)
-        blueprint = FAMILIES[family](rng)
-        rng = Random(blueprint.request)
-        solution = written(blueprint.solution)
-        workflow = parse_workflow(solution)
-        used = {call.uses for step in workflow.steps for call in (step, step.compensate) if call}
-        spare = rng.sample(sorted(built_in_steps().keys() - used), _SPARE_STEPS)
-        example, *hidden = blueprint.cases
-        task = WorkflowTask(
-            steps=tuple(sorted({*used, *spare})),
-            inputs=dict.fromkeys(example.situation.inputs, "string"),
-            cases=tuple(hidden),
-            example=example.situation,
-        )
-        if options.multi_turn:
-            return _stepwise(family, blueprint, task, workflow, rng, options)
-        prompt = _template("workflow").format(
-            request=blueprint.request, steps=_listing(task.steps), example=_shown(example)
-        )
-        return Draft(
-            key=blueprint.request,
-            family=family,
-            prompt=blueprint.request if options.brief else prompt,
-            task=task,
-            solution=solution,
-        )
+        if options.families:
+            family = rng.choice(options.families)
+            return _draft(family, FAMILIES[family](rng), options)
+        level = rng.choice(options.levels)
+        shape, blueprint = compose(rng, level)
+        draft = _draft("composed", blueprint, options)
+        return replace(draft, tags={"level": level, "origin": str(shape)})
+
+
+def _draft(family: str, blueprint: Blueprint, options: WorkflowOptions) -> Draft:
+    rng = Random(blueprint.request)
+    solution = written(blueprint.solution)
+    workflow = parse_workflow(solution)
+    used = {call.uses for step in workflow.steps for call in (step, step.compensate) if call}
+    spare = rng.sample(sorted(built_in_steps().keys() - used), _SPARE_STEPS)
+    example, *hidden = blueprint.cases
+    task = WorkflowTask(
+        steps=tuple(sorted({*used, *spare})),
+        inputs=dict.fromkeys(example.situation.inputs, "string"),
+        cases=tuple(hidden),
+        example=example.situation,
+    )
+    if options.multi_turn:
+        return _stepwise(family, blueprint, task, workflow, rng, options)
+    prompt = _template("workflow").format(
+        request=blueprint.request, steps=_listing(task.steps), example=_shown(example)
+    )
+    return Draft(
+        key=blueprint.request,
+        family=family,
+        prompt=blueprint.request if options.brief else prompt,
+        task=task,
+        solution=solution,
+    )
 
 
 def signature(spec: StepSpec) -> str:
@@ -126,7 +143,7 @@ def _shown(example: Case) -> str:
     results = [
         {"file": c.file, "text": c.text} if c.file else {"table": c.table, "row": c.where}
         for c in example.postconditions
-        if c.file or c.table
+        if c.text is not None or (c.table and c.count)
     ]
     tables = example.situation.world.model_dump(mode="json")["tables"]
     seen = {name: rows for name, rows in tables.items() if not name.startswith("_")}

@@ -128,6 +128,7 @@ class CodeGenerator(Generator[GeneratorOptions]):
                 show_assertions=True,
             ),
             solution=[solution] if options.multi_turn else solution,
+            tags={"origin": " | ".join(expression for _, expression in steps)},
         )
 
 

@@ -26,6 +26,12 @@ _SWAPS: dict[type[ast.AST], type[ast.AST]] = {
     ast.In: ast.NotIn,
     ast.NotIn: ast.In,
 }
+_NEIGHBOURS: dict[type[ast.AST], type[ast.cmpop]] = {
+    ast.Lt: ast.LtE,
+    ast.LtE: ast.Lt,
+    ast.Gt: ast.GtE,
+    ast.GtE: ast.Gt,
+}
 _LONGEST_CONSTANT = 10_000
 
 
@@ -61,6 +67,27 @@ def mutants(source: str, name: str, rng: Random) -> Iterator[WrongAnswer]:
         if _spoil(node):
             description = f"`{before}` changed to `{ast.unparse(node)}`"
             yield WrongAnswer(f"```python\n{ast.unparse(tree)}\n```", description)
+
+
+def off_by_one(source: str) -> Iterator[str]:
+    """The source with one integer, or one comparison's boundary, moved by one.
+
+    `audit` leaves these out, since in other people's code many are as correct as the original.
+    """
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        match node:
+            case ast.Constant(value=int() as value) if not isinstance(value, bool):
+                field, changes = "value", list[object]([value - 1, value + 1])
+            case ast.Compare(ops=[first, *others]) if type(first) in _NEIGHBOURS:
+                field, changes = "ops", [[_NEIGHBOURS[type(first)](), *others]]
+            case _:
+                continue
+        original = getattr(node, field)
+        for change in changes:
+            setattr(node, field, change)
+            yield ast.unparse(tree)
+        setattr(node, field, original)
 
 
 def _nodes(tree: ast.Module, name: str) -> list[ast.AST]:

@@ -1,109 +1,143 @@
-"""Word problems, each with an exact answer."""
+"""Word problems with exact answers, composed of an opening, a chain of steps and a question."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from random import Random
+from typing import Annotated
+
+from pydantic import Field
 
 from magnon_verl.core import Draft, Generator, GeneratorOptions
 from magnon_verl.envs.calculator import evaluate
+from magnon_verl.envs.maths import steps
+from magnon_verl.envs.maths.steps import Part
 from magnon_verl.envs.rewards import MathTask
 
-_NAMES = ("Asha", "Bruno", "Chen", "Dalia", "Emeka", "Freya", "Goran", "Hana", "Ivo", "Jun")
+_NAMES = ("Asha", "Bruno", "Chen", "Dalia", "Emeka", "Freya", "Goran", "Hana", "Ivo", "Jun", "Kofi")
 _GOODS = ("notebooks", "candles", "plants", "tickets", "mugs", "batteries", "stamps", "maps")
-
-Problem = tuple[str, str]
-"""A question, and the arithmetic that answers it."""
-
-
-def _shopping(rng: Random) -> Problem:
-    (first, second), name = rng.sample(_GOODS, 2), rng.choice(_NAMES)
-    a, b, p, q = rng.randint(2, 12), rng.randint(2, 12), rng.randint(2, 40), rng.randint(2, 40)
-    paid = (a * p + b * q) // 50 * 50 + rng.choice((50, 100))
-    return (
-        f"{name} buys {a} {first} at ${p} each and {b} {second} at ${q} each, and pays ${paid}. "
-        "How many dollars is the change?",
-        f"{paid} - {a}*{p} - {b}*{q}",
-    )
+_CHAIN_LENGTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6}
+_LARGEST_COUNT = 2000
+_LONGEST_EXPRESSION = 900
+_TRIES = 12
 
 
-def _discount(rng: Random) -> Problem:
-    price, cut, fee = 20 * rng.randint(2, 90), 5 * rng.randint(1, 14), rng.randint(3, 30)
-    return (
-        f"A desk costs ${price}. Its price is cut by {cut}%, then ${fee} is added for delivery. "
-        "How many dollars does it cost in all?",
-        f"{price}*(100 - {cut})/100 + {fee}",
-    )
+class MathOptions(GeneratorOptions):
+    """How hard the problems are."""
+
+    levels: tuple[Annotated[int, Field(ge=1, le=5)], ...] = Field((1, 2, 3, 4, 5), min_length=1)
+    """The levels to mix: from one step at level 1 to six shuffled ones at level 5."""
 
 
-def _meeting(rng: Random) -> Problem:
-    slow, fast, hours, lead = (rng.randint(*r) for r in ((30, 70), (71, 130), (2, 9), (2, 4)))
-    distance = slow * lead + (slow + fast) * hours
-    return (
-        f"Two towns are {distance} km apart. A bus leaves one for the other at {slow} km/h, and "
-        f"{lead} hours later a train sets out to meet it from the other at {fast} km/h. For how "
-        "many hours has the train run when they meet?",
-        f"({distance} - {slow}*{lead})/({slow} + {fast})",
-    )
+@dataclass(frozen=True)
+class _Count:
+    """What one part works out."""
 
-
-def _equation(rng: Random) -> Problem:
-    x, low, offset = rng.randint(-60, 60), rng.randint(2, 12), rng.randint(1, 99)
-    high = low + rng.randint(1, 12)
-    other = (high - low) * x + offset
-    sign = "-" if other < 0 else "+"
-    return (
-        f"Solve for x: {high}x + {offset} = {low}x {sign} {abs(other)}.",
-        f"({other} - {offset})/({high} - {low})",
-    )
-
-
-def _series(rng: Random) -> Problem:
-    first, step, rows = rng.randint(8, 60), rng.randint(2, 9), rng.randint(6, 40)
-    return (
-        f"A hall has {rows} rows. The first has {first} seats, and each row has {step} more than "
-        "the one before. How many seats are there?",
-        f"{rows}*(2*{first} + ({rows} - 1)*{step})/2",
-    )
-
-
-def _cycles(rng: Random) -> Problem:
-    a, b, c = sorted(rng.sample(range(4, 46), 3))
-    return (
-        f"Three lights flash every {a}, {b} and {c} seconds. They have just flashed together. "
-        "After how many seconds do they next flash together?",
-        f"lcm({a}, {b}, {c})",
-    )
-
-
-def _draws(rng: Random) -> Problem:
-    red, blue, drawn = rng.randint(4, 25), rng.randint(2, 25), rng.randint(2, 4)
-    return (
-        f"A bag holds {red} red and {blue} blue marbles, and {drawn} are drawn without "
-        "replacement. What is the probability that all are red? Give a fraction.",
-        f"comb({red}, {drawn})/comb({red + blue}, {drawn})",
-    )
-
-
-_FAMILIES: dict[str, Callable[[Random], Problem]] = {
-    family.__name__.lstrip("_"): family
-    for family in (_shopping, _discount, _meeting, _equation, _series, _cycles, _draws)
-}
+    person: str
+    value: Fraction
+    sentence: str
+    working: str
+    """The arithmetic of this part alone."""
+    expression: str
+    """The same, back to the numbers that the problem gives."""
 
 
 class MathGenerator(Generator[GeneratorOptions]):
-    """Word problems in arithmetic, algebra and probability."""
+    """Word problems composed of arithmetic, ratios, equations and probability, in five levels."""
+
+    options_type = MathOptions
 
     def draft(self, rng: Random, options: GeneratorOptions) -> Draft:
-        family = rng.choice(list(_FAMILIES))
-        question, expression = _FAMILIES[family](rng)
-        answer = str(evaluate(expression))
-        final = f"The answer is \\boxed{{{answer}}}."
-        call = json.dumps({"name": "calculator", "arguments": {"expression": expression}})
-        turns = [f"<tool_call>{call}</tool_call>", final]
+        level = rng.choice(MathOptions.model_validate(options.model_dump()).levels)
+        goods = rng.choice(_GOODS)
+        people = rng.sample(_NAMES, len(_NAMES))
+        shape, counts = _solvable(rng, level, people, goods)
+        *facts, asked = counts
+        sentences = [fact.sentence for fact in facts]
+        if level >= 4:
+            sentences += _distractions(rng, facts, people[-1], goods)
+            rng.shuffle(sentences)
+        final = f"The answer is \\boxed{{{asked.value}}}."
+        call = json.dumps({"name": "calculator", "arguments": {"expression": asked.expression}})
+        lines = [f"{fact.person} has {_equation(fact)} {goods}." for fact in facts]
+        worked = "\n".join([*lines, f"That gives {_equation(asked)}.", final])
         return Draft(
-            key=expression,
-            family=family,
-            prompt=f"{question}\nPut the final answer inside \\boxed{{}}.",
-            task=MathTask(answer=answer),
-            solution=turns if options.multi_turn else f"{expression} = {answer}\n{final}",
+            key=asked.expression,
+            family="story",
+            prompt=f"{' '.join(sentences)} {asked.sentence}\n"
+            "Put the final answer inside \\boxed{}.",
+            task=MathTask(answer=str(asked.value)),
+            solution=[f"<tool_call>{call}</tool_call>", final] if options.multi_turn else worked,
+            tags={"level": level, "origin": " ".join(part.name for part in shape)},
         )
+
+
+def _solvable(
+    rng: Random, level: int, people: Sequence[str], goods: str
+) -> tuple[list[Part], list[_Count]]:
+    """A shape, with numbers that make every count a whole one."""
+    while True:
+        shape = _shape(rng, level)
+        for _ in range(_TRIES):
+            counts: list[_Count] = []
+            for part, person in zip(shape, people, strict=False):
+                count = _count(rng, part, counts, person, goods)
+                if count is None:
+                    break
+                counts.append(count)
+            else:
+                return shape, counts
+
+
+def _shape(rng: Random, level: int) -> list[Part]:
+    shape = [rng.choice(steps.OPENINGS[: 2 if level < 3 else None])]
+    for place in range(_CHAIN_LENGTHS[level]):
+        choices = steps.SIMPLE_STEPS + steps.REVERSED_STEPS * (level >= 3)
+        choices += steps.JOINING_STEPS * (place > 0)
+        shape.append(rng.choice([step for step in choices if step != shape[-1]]))
+    return [*shape, rng.choice(steps.QUESTIONS + steps.FRACTION_QUESTIONS * (level >= 2))]
+
+
+def _count(
+    rng: Random, part: Part, before: Sequence[_Count], person: str, goods: str
+) -> _Count | None:
+    """The part with constants that suit the counts before it, or None if none were found."""
+    earlier = before[-1:]
+    if len(before) > 1:
+        earlier = [before[-1], rng.choice(before[:-1])]
+    names = dict(zip(("old", "other"), (count.person for count in earlier), strict=False))
+    values = dict(zip("xy", (count.value for count in earlier), strict=False))
+    nested = dict(zip("xy", (f"({count.expression})" for count in earlier), strict=False))
+    for _ in range(_TRIES if part.ranges else 1):
+        constants = dict(zip("abc", map(rng.choice, part.ranges), strict=False))
+        working = part.arithmetic.format(**values, **constants)
+        value = Fraction(evaluate(working))
+        expression = part.arithmetic.format(**nested, **constants)
+        if _suits(part, value) and len(expression) <= _LONGEST_EXPRESSION:
+            sentence = part.wording.format(new=person, goods=goods, **names, **constants)
+            return _Count(person, value, sentence, working, expression)
+    return None
+
+
+def _suits(part: Part, value: Fraction) -> bool:
+    if part in steps.FRACTION_QUESTIONS:
+        return 0 < value < 1
+    return (
+        value.denominator == 1
+        and value > 2
+        and (value <= _LARGEST_COUNT or part in steps.QUESTIONS)
+    )
+
+
+def _distractions(rng: Random, facts: Sequence[_Count], person: str, goods: str) -> list[str]:
+    """A true sentence about someone whom the question does not need."""
+    known = facts[: rng.randint(1, len(facts))]
+    count = _count(rng, rng.choice(steps.SIMPLE_STEPS), known, person, goods)
+    return [count.sentence] if count else []
+
+
+def _equation(count: _Count) -> str:
+    return (
+        count.working if count.working == str(count.value) else f"{count.working} = {count.value}"
+    )

@@ -13,7 +13,7 @@ training:
   kl_coeff: 0.05
   learning_rate: 1e-6
   prompts_per_step: 32
-  max_prompt_tokens: 2048
+  max_prompt_tokens: 3072
   max_response_tokens: 2048
 
 reward_aliases:
