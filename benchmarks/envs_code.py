@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 
+from _tables import publish
+
 from magnon_verl.core import TaskRow
 from magnon_verl.core.machinery.processes import ProcessTree
 from magnon_verl.core.machinery.sandbox.backends import SETTING, problem_with
@@ -52,17 +54,22 @@ def sandboxed(task, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    count = 10 if parser.parse_args().quick else 200
+    parser.add_argument("--quick", action="store_true", help="a smoke run that only prints")
+    quick = parser.parse_args().quick
+    show = print if quick else publish
+    count = 10 if quick else 200
     found = {"`python -c`": bare(count), "`python -S -c`, without `site`": bare(count, "-S")}
     for backend in ("bubblewrap", "landlock"):
         if problem_with(backend) is None:
             os.environ[SETTING] = backend
             for name, task in TASKS.items():
                 found[f"`envs.code` with `{name}`, {backend}"] = sandboxed(task, count)
-    print("| one sample, 10 tests | CPU, ms | wall, ms | CPU over `python -c` |\n|---|--:|--:|--:|")
-    for name, (cpu, wall) in found.items():
-        print(f"| {name} | {cpu:.1f} | {wall:.1f} | {cpu / found['`python -c`'][0]:.2f} |")
+    yardstick = found["`python -c`"][0]
+    rows = [
+        (name, f"{cpu:.1f}", f"{wall:.1f}", f"{cpu / yardstick:.2f}")
+        for name, (cpu, wall) in found.items()
+    ]
+    show("code", ("one sample, 10 tests", "CPU, ms", "wall, ms", "CPU over `python -c`"), rows)
 
 
 if __name__ == "__main__":

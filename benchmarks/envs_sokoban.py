@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from _tables import publish
+
 from magnon_verl.core.episodes.live import Episodes
 from magnon_verl.core.episodes.rollout import roll_out
 from magnon_verl.core.episodes.search import search
@@ -88,7 +90,7 @@ async def tree_search(episodes, row, policy):
 async def measure(method, choose, episodes, rows):
     policies = [Policy(choose, Random(row.id)) for row in rows]
     solved = [await method(episodes, *pair) for pair in zip(rows, policies, strict=True)]
-    return f"{sum(solved)} | {sum(policy.calls for policy in policies) / len(rows):.0f}"
+    return sum(solved), f"{sum(policy.calls for policy in policies) / len(rows):.0f}"
 
 
 def generated(size, tasks):
@@ -105,16 +107,18 @@ def generated(size, tasks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    rows = generated(100, 3) if parser.parse_args().quick else generated(10_000, 100)
-    print(f"| policy | best-of-N: solved of {len(rows)} | mean calls | tree search | mean calls |")
-    print("|---|--:|--:|--:|--:|")
+    parser.add_argument("--quick", action="store_true", help="a smoke run that only prints")
+    quick = parser.parse_args().quick
+    show = print if quick else publish
+    rows = generated(100, 3) if quick else generated(10_000, 100)
+    table = []
     with Scorer(workers=1, cache=False) as scorer, Episodes(scorer) as episodes:
         for name, choose in (("uniform", at_random), ("noisy greedy", greedily)):
-            cells = (
-                asyncio.run(measure(m, choose, episodes, rows)) for m in (best_of_n, tree_search)
-            )
-            print(f"| {name} | {' | '.join(cells)} |")
+            sampled = asyncio.run(measure(best_of_n, choose, episodes, rows))
+            searched = asyncio.run(measure(tree_search, choose, episodes, rows))
+            table.append((name, *sampled, *searched))
+    header = ("policy", f"best-of-N: solved of {len(rows)}", "mean calls")
+    show("sokoban", (*header, "tree search: solved", "mean calls"), table)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ import argparse
 from time import process_time
 
 import yaml
+from _tables import publish
 
 from magnon_verl.core import final_answer
 from magnon_verl.core.data.generate import generate
-from magnon_verl.lightcone.families import FAMILIES
+from magnon_verl.lightcone.composition.compose import LEVELS
 from magnon_verl.lightcone.rewards import DrillReward
 from magnon_verl.lightcone.scenario import DrillTask
 
@@ -25,17 +26,18 @@ def measure(row):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    count = 2 if parser.parse_args().quick else 100
-    print("| family | score, ms | `safe_load`, ms | ratio | best score of an idle answer |")
-    print("|---|--:|--:|--:|--:|")
-    for name in FAMILIES:
-        made = generate(
-            "lightcone.drill", train_size=count, test_size=0, options={"families": name}
-        )
+    parser.add_argument("--quick", action="store_true", help="a smoke run that only prints")
+    quick = parser.parse_args().quick
+    show = print if quick else publish
+    count = 2 if quick else 100
+    rows = []
+    for level in LEVELS:
+        made = generate("lightcone.drill", train_size=count, test_size=0, options={"levels": level})
         ours, library, idle = zip(*(measure(row) for _, row in made), strict=True)
-        means = f"{sum(ours) / count:.2f} | {sum(library) / count:.2f}"
-        print(f"| {name} | {means} | {sum(ours) / sum(library):.1f} | {max(idle):.2f} |")
+        means = (f"{sum(times) / count:.2f}" for times in (ours, library))
+        rows.append((level, *means, f"{sum(ours) / sum(library):.1f}", f"{max(idle):.2f}"))
+    header = ("level", "score, ms", "`safe_load`, ms", "ratio", "best score of an idle answer")
+    show("lightcone", header, rows)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,12 @@ import argparse
 import time
 
 import yaml
+from _tables import publish
 
 from magnon_verl.core import final_answer
 from magnon_verl.core.data.generate import generate
+from magnon_verl.moirae.composition.shapes import LEVELS
 from magnon_verl.moirae.contract import WorkflowTask
-from magnon_verl.moirae.families import FAMILIES
 from magnon_verl.moirae.rewards import WorkflowReward
 
 GET = "uses: db.get, with: {table: t, id: 1}"
@@ -32,27 +33,28 @@ def timed(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    count = 2 if parser.parse_args().quick else 50
-    reward = WorkflowReward()
-    print("| family | cases | score, ms | `safe_load`, ms | ratio |\n|---|--:|--:|--:|--:|")
-    for family in FAMILIES:
+    parser.add_argument("--quick", action="store_true", help="a smoke run that only prints")
+    quick = parser.parse_args().quick
+    show = print if quick else publish
+    count = 2 if quick else 50
+    reward, rows = WorkflowReward(), []
+    for level in LEVELS:
         ours = library = cases = 0
-        options = {"families": family}
+        options = {"levels": level}
         for _, row in generate("moirae.workflow", train_size=count, test_size=0, options=options):
             prepared = reward.prepare(WorkflowTask.model_validate(row.task))
             verdict, spent = timed(reward.score, prepared, row.solution)
             assert verdict.status == "pass"
             ours, cases = ours + spent, cases + len(prepared.rubrics)
             library += timed(yaml.safe_load, final_answer(row.solution))[1]
-        means = f"{cases / count:.1f} | {ours / count:.2f} | {library / count:.2f}"
-        print(f"| {family} | {means} | {ours / library:.1f} |")
-    (_, row), *_ = generate("moirae.workflow", train_size=1, test_size=0, options=options)
-    prepared = reward.prepare(WorkflowTask.model_validate(row.task))
-    print("\n| hostile answer | reason | ms |\n|---|---|--:|")
+        means = (f"{total / count:.1f}" for total in (cases, ours, library))
+        rows.append((level, *means, f"{ours / library:.1f}"))
+    show("moirae", ("level", "cases", "score, ms", "`safe_load`, ms", "ratio"), rows)
+    rows = []
     for name, answer in HOSTILE.items():
         verdict, spent = timed(reward.score, prepared, answer)
-        print(f"| {name} | `{verdict.reason}` | {spent:.1f} |")
+        rows.append((name, f"`{verdict.reason}`", f"{spent:.1f}"))
+    show("moirae-hostile", ("hostile answer", "reason", "ms"), rows)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from statistics import mean
 
+from _tables import publish
 from prov.model import ProvDocument
 
 from magnon_verl.core import final_answer
@@ -30,20 +31,19 @@ def measure(level, count):
         ours, library = ours + middle - start, library + time.process_time() - middle
         for wrong in reward.trivial_answers(prepared, row.solution):
             earned[wrong.description].append(reward.score(prepared, wrong.response).score)
-    times = f"{1000 * ours / count:.2f} | {1000 * library / count:.2f} | {ours / library:.1f}"
-    scores = " | ".join(f"{mean(earned[s]):.2f} / {max(earned[s]):.2f}" for s in SHORTCUTS)
-    return f"| {level} | {links / count:.0f} | {times} | {scores} |"
+    times = (f"{1000 * total / count:.2f}" for total in (ours, library))
+    scores = (f"{mean(earned[s]):.2f} / {max(earned[s]):.2f}" for s in SHORTCUTS)
+    return level, f"{links / count:.0f}", *times, f"{ours / library:.1f}", *scores
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    count = 3 if parser.parse_args().quick else 100
-    shortcuts = " | ".join(f"{name}: mean / best" for name in SHORTCUTS)
-    print(f"| level | links | score, ms | `prov` load and `unified()`, ms | ratio | {shortcuts} |")
-    print("|--:" * 8 + "|")
-    for level in (1, 2, 3):
-        print(measure(level, count))
+    parser.add_argument("--quick", action="store_true", help="a smoke run that only prints")
+    quick = parser.parse_args().quick
+    show = print if quick else publish
+    header = ("level", "links", "score, ms", "`prov` load and `unified()`, ms", "ratio")
+    header += tuple(f"{name}: mean / best" for name in SHORTCUTS)
+    show("mouseion", header, [measure(level, 3 if quick else 100) for level in (1, 2, 3)])
 
 
 if __name__ == "__main__":

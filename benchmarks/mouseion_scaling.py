@@ -10,6 +10,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+from _tables import publish
+
 from magnon_verl.mouseion.constraints import check
 from magnon_verl.mouseion.document import PROV
 from magnon_verl.mouseion.edges import edges_of, names_of
@@ -91,14 +93,15 @@ def main():
     arguments = parser.parse_args()
     sizes, depth = ((100, 1000), 500) if arguments.quick else ((1000, 10_000, 100_000), 50_000)
     runs = [(size, format, False) for format in arguments.formats for size in sizes]
-    print("| format | records | CPU s | CPU µs a record | KB a record |\n|---|--:|--:|--:|--:|")
+    rows = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for records, format, chain in [*runs, (depth, arguments.formats[0], True)]:
             seconds, kilobytes = pool.submit(measure, records, format, chain).result()
-            print(
-                f"| {format}{', one chain of derivations' * chain} | {records:,} | {seconds:.2f} "
-                f"| {1e6 * seconds / records:.0f} | {kilobytes / records:.1f} |"
-            )
+            name = format + ", one chain of derivations" * chain
+            each = f"{1e6 * seconds / records:.0f}", f"{kilobytes / records:.1f}"
+            rows.append((name, f"{records:,}", f"{seconds:.2f}", *each))
+    header = ("format", "records", "CPU s", "CPU \N{MICRO SIGN}s a record", "KB a record")
+    (print if arguments.quick else publish)("mouseion-scaling", header, rows)
 
 
 if __name__ == "__main__":

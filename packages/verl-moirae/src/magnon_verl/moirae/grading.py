@@ -1,6 +1,6 @@
 """Judges runs by their effects and by the world that they leave. No step earns anything."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -82,10 +82,18 @@ def best_share(cases: Sequence[Case]) -> float:
 
 
 def _ignores_its_inputs(rubrics: Sequence[Rubric], runs: Sequence[Run]) -> bool:
-    """Whether it does the same in cases that ask for different things. It is right only by luck."""
-    done = {frozenset(repr((e.uses, e.arguments)) for e in run.effects) for run in runs}
+    """Whether it tries the same in cases that ask for different things, and so is right by luck."""
+    acting = {effect.uses for run in runs for effect in run.effects}
+    variants: defaultdict[tuple[str, bool], set[str]] = defaultdict(set)
+    for run in runs:
+        calls = defaultdict(list)
+        for outcome in run.outcomes:
+            if outcome.uses in acting and outcome.status != "cancelled":
+                calls[outcome.step, outcome.compensation].append(outcome.arguments)
+        for step, arguments in calls.items():
+            variants[step].add(repr(arguments))
     asked = {repr(rubric.case.postconditions) for rubric in rubrics}
-    return len(done) == 1 and len(asked) > 1
+    return len(asked) > 1 and {len(tried) for tried in variants.values()} == {1}
 
 
 def _violations(case: Case, run: Run) -> Iterator[tuple[str, str]]:
