@@ -216,3 +216,58 @@ def test_statements_that_hold_more_than_a_named_theorem_become_usable_tasks(
     ]
     for row in rows.values():
         assert prove(":= by\n  rfl", row["task"]["formal_statement"]).status == "pass"
+
+
+def test_examples_become_tasks_or_are_named_and_a_matcher_can_be_used(imported, tmp_path, score):
+    (tmp_path / "A.lean").write_text(
+        "theorem first (n : Nat) : n = n := match n with | 0 => rfl | _ + 1 => rfl\n"
+        "#check first.match_1_1\n"
+        "namespace Né\n"
+        "open Nat in\n/-- An example. -/\nexample (n : Nat) : succ n = n + 1 := rfl\n"
+        "example : Nat := 3\n"
+        "#guard_msgs in theorem hidden : True := trivial\n"
+        "theorem last : 2 = 2 := first 2\n"
+        "theorem wrong : 2 = 3 := by simp\n"
+        "theorem unread : True := trivial\n"
+    )
+    rows, notes = imported("lean", tmp_path)
+    assert list(rows) == ["first", "Né.example_4", "Né.last", "Né.wrong"]
+    assert score(rows["Né.example_4"]).status == score(rows["Né.last"]).status == "pass"
+    assert "A.lean:7: this `example` is left out" in notes
+    assert "A.lean:8: what stands inside `#guard_msgs` is left out" in notes
+    assert "A.lean:10: the rest is left out" in notes
+
+
+def verina_problem(folder, name, program, lemmas="", proof="sorry"):
+    def marked(part, text):
+        return f"-- !benchmark @start {part}\n{text}\n-- !benchmark @end {part}\n"
+
+    text = marked("code", program) + marked("proof_aux", lemmas)
+    text += "theorem f_spec (n : Nat) :\n    (f n).size = n := by\n" + marked("proof", f"  {proof}")
+    (folder / name).mkdir()
+    (folder / name / "task.lean").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+
+
+def test_verina_keeps_the_proofs_lemmas_out_of_the_task(imported, tmp_path, score):
+    program = "def f (n : Nat) := Array.range n"
+    lemma = "theorem key (n : Nat) : (f n).size = n := by simp [f]"
+    verina_problem(tmp_path, "verina_basic_1", program, lemma, "exact key n")
+    verina_problem(tmp_path, "verina_basic_2", "def f (n : Nat) := mkArray n 0")
+    verina_problem(tmp_path, "verina_basic_3", program, proof="rfl")
+    verina_problem(tmp_path, "verina_basic_4", "def f (n : Nat) := missing n")
+    rows, notes = imported("verina", tmp_path)
+    proved, renamed, stale = rows.values()
+    assert "key" not in proved["prompt"] + json.dumps(proved["task"])
+    assert score(proved).status == score(renamed, "simp [f]").status == "pass"
+    assert proved["tags"] == {"source": "verina", "family": "basic", "origin": "verina_basic_1"}
+    assert "solution" not in renamed | stale
+    assert "verina_basic_3 has no solution" in notes
+    assert "verina_basic_4 is left out. The header does not compile" in notes
+
+
+def test_the_shared_verina_problems_are_posed(imported, shared_data):
+    rows, _ = imported("verina", shared_data / "verina")
+    assert len(rows) >= 36
+    for row in rows.values():
+        assert "_spec_satisfied" in row["task"]["formal_statement"]
+        assert "!benchmark" not in row["prompt"]

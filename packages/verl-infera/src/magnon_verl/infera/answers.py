@@ -4,7 +4,8 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from magnon_verl.core import answer_text, code_blocks, final_answer
+from magnon_verl.core import answer_text, code_blocks
+from magnon_verl.infera.blocks import lemmas_for, proof_block
 from magnon_verl.infera.source import DOCSTRING, blank, split_imports, tokens
 
 _LANGUAGES = ("lean4", "lean")
@@ -25,8 +26,8 @@ class Answer:
     """What the answer asks to import. It is never loaded: it might hold the theorem itself."""
 
 
-def lean_code(response: str) -> str:
-    """The last block of Lean, else the last of any kind, else the text with its indentation."""
+def lean_code(response: str, statement: str = "") -> str:
+    """The block of Lean with the proof, else the last of any kind, else the text as indented."""
     text = answer_text(response).replace("\r\n", "\n")
     blocks = code_blocks(response, _LANGUAGES)
     # A lone bare fence after some text closes a block that the prompt opened.
@@ -35,7 +36,7 @@ def lean_code(response: str) -> str:
     if closes and (not blocks or not before.rstrip().endswith((":", "."))):
         return before
     if blocks:
-        return final_answer(response, _LANGUAGES)
+        return (proof_block(blocks, statement) if blocks[1:] else blocks[0]).text
     if others := code_blocks(response):
         return others[-1].text
     inline = re.fullmatch(r"`([^`]++)`", text.strip())
@@ -44,8 +45,22 @@ def lean_code(response: str) -> str:
 
 def read_answer(response: str, header: str, statement: str) -> Answer | None:
     """None if the response holds no code. `header` is without its imports."""
-    imports, code = split_imports(lean_code(response))
-    code = _without_header(code, header).rstrip()
+    proof = lean_code(response, statement)
+    imports, code = split_imports(proof)
+    answer = _read(_without_header(code, header).rstrip(), statement)
+    if answer is None:
+        return None
+    others = [
+        _without_header(split_imports(block.text)[1], header)
+        for block in code_blocks(response, _LANGUAGES)
+        if block.text != proof
+    ]
+    lemmas = lemmas_for(proof, others, f"{header}\n{statement}") if others else ""
+    readings = tuple(lemmas + reading for reading in answer.readings)
+    return Answer(readings, answer.as_term and lemmas + answer.as_term, imports)
+
+
+def _read(code: str, statement: str) -> Answer | None:
     found = list(tokens(code))
     if not found:
         return None
@@ -54,15 +69,15 @@ def read_answer(response: str, header: str, statement: str) -> Answer | None:
     # Lean takes nothing in the first column for a tactic.
     indented = textwrap.indent(code, "  ")
     if opening in (":=", "|", "where"):
-        return Answer((f"{signature}\n{indented}",), imports=imports)
+        return Answer((f"{signature}\n{indented}",))
     if opening == "by":
-        return Answer((f"{signature} :=\n{indented}",), imports=imports)
+        return Answer((f"{signature} :=\n{indented}",))
     if any(token.text in _DECLARING for token in found):
         # It may begin with tactics, after which the model has gone on with the file.
         continues = opening not in _DECLARING and (
             _indent(code) > 0 or opening not in _BEFORE_DECLARATIONS
         )
-        return Answer((code, f"{statement}\n{indented}")[: 1 + continues], imports=imports)
+        return Answer((code, f"{statement}\n{indented}")[: 1 + continues])
     lines = re.sub(r"\A(?:[ \t]*+\n)++", "", code)
     first, _, rest = lines.partition("\n")
     layouts = [textwrap.dedent(lines)]
@@ -70,7 +85,7 @@ def read_answer(response: str, header: str, statement: str) -> Answer | None:
     if _indent(first) < _indent(rest) and textwrap.dedent(rest) != rest:
         layouts.append(f"{first.lstrip()}\n{textwrap.dedent(rest)}")
     readings = tuple(f"{statement}\n{textwrap.indent(layout, '  ')}" for layout in layouts)
-    return Answer(readings, f"{signature} :=\n{indented}", imports)
+    return Answer(readings, f"{signature} :=\n{indented}")
 
 
 def fenced(code: str) -> str:

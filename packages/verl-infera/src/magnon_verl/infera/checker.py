@@ -49,6 +49,8 @@ class Span(BaseModel):
     start: int
     proof: int
     stop: int
+    keyword: int | None = None
+    """For an `example`, where that word stands. Its `name` is then that of its namespace."""
 
 
 class Reply(BaseModel):

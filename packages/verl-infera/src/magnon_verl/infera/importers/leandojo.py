@@ -87,6 +87,7 @@ class LeanDojo(Importer[DojoOptions]):
                 prompt=prompt_for(task, context_chars=options.context_chars),
                 task=task.model_dump(mode="json", exclude_defaults=True),
                 solution=fenced(declaration),
+                tags={"source": "leandojo", "origin": id},
             )
         note(f"Run `lake build` in {root}, and score with --set infera.lean.project={root}")
 

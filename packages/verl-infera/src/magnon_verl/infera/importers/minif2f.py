@@ -82,6 +82,7 @@ class MiniF2F(Importer[TableOptions]):
                 prompt=prompt_for(task, informal),
                 task=task.model_dump(mode="json", include={"header", "formal_statement"}),
                 solution=_solution(row.proof) or _solution(own_proof),
+                tags={"source": "minif2f", "origin": name.partition("#")[0]},
             )
         if options.split and splits and options.split not in splits:
             known = ", ".join(sorted(splits - {""})) or "none"

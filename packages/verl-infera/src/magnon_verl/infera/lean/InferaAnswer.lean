@@ -98,11 +98,48 @@ private def declareOne (input : Parser.InputContext) (before : Progress) (comman
   refusePrograms env after.state.env line
   return after
 
+/--
+Whether the header has the same constants as a command that was elaborated on `base`. This only
+decides whether the command is skipped: a proof is always checked against the header's own.
+-/
+private def agreesWith (header base own : Environment) (name : Name) : MetaM Bool := do
+  let lookUp (env : Environment) (name : Name) : Option ConstantInfo :=
+    (added base env).find? (userName ·.name == userName name)
+  let (some given, some mine) := (lookUp header name, lookUp own name) | return false
+  let constructors : ConstantInfo → List Name
+    | .inductInfo info => info.ctors
+    | _ => []
+  let parts (env : Environment) (info : ConstantInfo) : List Expr :=
+    let value := if info matches .thmInfo _ then none else body? info
+    let types := (constructors info).filterMap fun name => (env.find? name).map (·.type)
+    (info.type :: value.toList ++ types).map fun part =>
+      (closeOver base env part).instantiateLevelParams info.levelParams
+        (given.levelParams.map .param)
+  let (expected, found) := (parts header given, parts own mine)
+  if constructors given != constructors mine || expected.length != found.length then return false
+  (expected.zip found).allM fun (a, b) =>
+    tryCatchRuntimeEx (sameTerm a b <||> Meta.isDefEq a b) fun _ => pure false
+
+/-- Whether a command declares again, in other words, something that the header has. -/
+private def restates (preamble : Preamble) (input : Parser.InputContext) (state : Command.State)
+    (command : Syntax) : CheckM Bool := do
+  let some name := declaredName? state.scopes.head!.currNamespace command | return false
+  let some origin := preamble.origins.find? name | return false
+  let scopes := origin.scopes.modifyHead fun scope =>
+    { scope with currNamespace := state.scopes.head!.currNamespace }
+  let own ← declareOne input ⟨{ origin with scopes }, origin.env, false, none⟩ command
+  let agrees := agreesWith preamble.state.env origin.env own.state.env name
+  unless (← runIn input preamble.state (Command.liftTermElabM agrees)).1 do
+    refuse "compile_error" s!"`{name}` differs from the task's own, which cannot be changed."
+      (lineOf input command)
+  return true
+
 /-- Stops at the first faulty command, so that a later one never has an unproved lemma to use. -/
-private def declare (start : Progress) (input : Parser.InputContext)
+private def declare (preamble : Preamble) (start : Progress) (input : Parser.InputContext)
     (commands : Array Syntax) : CheckM Progress :=
-  commands.foldlM (init := start) fun before command =>
-    if (command.find? isExample).isNone then declareOne input before command
+  commands.foldlM (init := start) fun before command => do
+    if ← restates preamble input before.state command then pure before
+    else if (command.find? isExample).isNone then declareOne input before command
     else
       -- Only a theorem takes the section's variables as the statement does, but it must be a `Prop`.
       tryCatchThe Refusal (declareOne input before (nameExamples command true)) fun _ =>
@@ -140,7 +177,7 @@ def judge (problem : Problem) (answer : String) (spent : IO.Ref Bool) : CheckM (
   let (commands, native) ← admit problem input
   let check (commands : Array Syntax) : CheckM (Array Name) := do
     let progress := ⟨start, start.env, problem.preamble.kernelFree, problem.checkpoint⟩
-    verify problem input (← declare progress input commands)
+    verify problem input (← declare problem.preamble progress input commands)
   let some finding := native | check commands
   if problem.allowed.native then
     spent.set true

@@ -59,6 +59,20 @@ def attempt (input : Parser.InputContext) (state : Command.State) (command : Syn
     IO Command.State :=
   Prod.snd <$> runIn input state (withLogging (withRef command (Command.elabCommand command)))
 
+/--
+As `attempt`, for a command of a source file. `lean` proves each theorem in a task of its own, which
+decides the names of its matchers, such as `f.match_1_1`. A later command may use those names.
+-/
+def attemptAsLean (input : Parser.InputContext) (state : Command.State) (command : Syntax) :
+    IO Command.State := do
+  unless isTheorem command do return ← attempt input state command
+  let inTask (scope : Command.Scope) := { scope with opts := Elab.async.set scope.opts true }
+  let (_, after) ← runIn input { state with snapshotTasks := #[] } <| withLogging <|
+    withRef command <| Command.withScope inTask (Command.elabCommand command)
+  let finished := after.snapshotTasks.flatMap (·.get.getAll)
+  let messages := finished.foldl (· ++ ·.diagnostics.msgLog) after.messages
+  return { after with messages, snapshotTasks := #[] }
+
 /-- What Lean's editor keeps of a command, to pick up from when the proof is edited. -/
 abbrev Checkpoint := Language.SyntaxGuarded (Language.SnapshotTask Language.DynamicSnapshot)
 

@@ -31,9 +31,14 @@ def tokens (stx : Syntax) : List String :=
     | .ident _ _ name _ => if name.isAnonymous then found else name.toString :: found
     | _ => found
 
-/-- The same for two commands that differ only in layout, comments and docstrings. -/
+private def spellings : List (String × String) :=
+  [("->", "→"), ("<-", "←"), ("<->", "↔"), ("<=", "≤"), (">=", "≥"), ("/\\", "∧"), ("\\/", "∨"),
+   ("λ", "fun"), ("↦", "=>"), ("forall", "∀"), ("exists", "∃")]
+
+/-- The same for two commands that differ only in layout, comments, docstrings and spelling. -/
 def fingerprint (command : Syntax) : UInt64 :=
-  hash <| tokens <| Id.run <| command.replaceM fun stx =>
+  let respelt (words : List String) := words.map fun word => (spellings.lookup word).getD word
+  hash <| respelt <| tokens <| Id.run <| command.replaceM fun stx =>
     pure (if stx.isOfKind `Lean.Parser.Command.docComment then some .missing else none)
 
 def firstToken (stx : Syntax) : String := (tokens stx).headD ""
@@ -44,9 +49,19 @@ def isCommand (stx : Syntax) (names : List String) : Bool :=
 /-- Mathlib and Batteries each define `lemma`. -/
 def isLemma (stx : Syntax) : Bool := lastComponent stx.getKind == "lemma"
 
-partial def isTheorem (command : Syntax) : Bool :=
-  if isCommand command ["in"] then isTheorem command[2]
-  else isLemma command || isCommand command ["declaration"] && isCommand command[1] ["theorem"]
+/-- A command without the `open ... in` and the like that stand before it. -/
+partial def innermost (command : Syntax) : Syntax :=
+  if isCommand command ["in"] then innermost command[2] else command
+
+def isTheorem (command : Syntax) : Bool :=
+  let command := innermost command
+  isLemma command || isCommand command ["declaration"] && isCommand command[1] ["theorem"]
+
+/-- The full name that a command declares in this namespace, if it gives one. -/
+def declaredName? (space : Name) (command : Syntax) : Option Name := do
+  let written := (← command.find? (isCommand · ["declId"]))[0].getId
+  return if written.getRoot == `_root_ then written.replacePrefix `_root_ .anonymous
+    else space ++ written
 
 /-- Commands that change how later ones are parsed. -/
 def isScoping (stx : Syntax) : Bool :=

@@ -18,16 +18,20 @@ structure Preamble where
   locals : List (UInt64 × Nat) := []
   /-- That of the last command. -/
   checkpoint : Option Checkpoint := none
+  /-- For each name that it declares, the state just before. -/
+  origins : NameMap Command.State := {}
 
-def Preamble.push (before : Preamble) (input : Parser.InputContext) (command : Syntax) :
-    CheckM Preamble := do
-  let (state, checkpoint) ← attemptFrom none input before.state command
+/-- Takes in a command that has led to `state`. -/
+def Preamble.push (before : Preamble) (command : Syntax) (state : Command.State)
+    (checkpoint : Option Checkpoint := none) : CheckM Preamble := do
   refuseErrors "compile_error" state.messages
   let depth := state.scopes.length
   let locals := before.locals.filter (·.2 ≤ depth)
   let mark := fingerprint command
   let kernelFree := before.kernelFree && !mayAskKernel command
-  let after : Preamble := { before with state, kernelFree, locals, checkpoint }
+  let name? := declaredName? before.state.scopes.head!.currNamespace command
+  let origins := name?.elim before.origins (before.origins.insert · before.state)
+  let after : Preamble := { before with state, kernelFree, locals, checkpoint, origins }
   if isLocal command then return { after with locals := (mark, depth) :: locals }
   return { after with commands := mark :: after.commands }
 
@@ -54,7 +58,7 @@ def Header.extend (shorter : Header) (text : String) : CheckM Header := do
   repeat
     let some (command, next) ← parseNext input whole.state position | break
     resume := (whole, position)
-    whole ← whole.push input command
+    whole ← whole.push command (← attemptAsLean input whole.state command)
     position := next
   return ⟨text, whole, resume⟩
 
@@ -94,7 +98,8 @@ def Problem.state (header : Header) (statement : String) (allowed : Permissions)
   repeat
     let some (command, next) ← parseNext input after.state position | break
     (before, last, position) := (after, command, next)
-    after ← after.push input command
+    let (state, checkpoint) ← attemptFrom none input after.state command
+    after ← after.push command state checkpoint
   let base := before.state.env
   let some info := declaredBy last base after.state.env
     | refuse "unnamed" "It must end with a theorem that has a name."
@@ -112,6 +117,8 @@ structure Span where
   start : Nat
   proof : Nat
   stop : Nat
+  /-- For an `example`, where that word stands. Its `name` is then that of its namespace. -/
+  keyword : Option Nat := none
   deriving ToJson
 
 private def spanOf (command : Syntax) (before after : Environment) : Option Span := do
@@ -119,7 +126,30 @@ private def spanOf (command : Syntax) (before after : Environment) : Option Span
   let info ← declaredBy command before after
   let proof ← command.find? (isCommand · ["declValSimple", "declValEqns", "whereStructInst"])
   return ⟨(userName info.name).toString, (← command.getPos?).byteIdx, (← proof.getPos?).byteIdx,
-    (← command.getTailPos?).byteIdx⟩
+    (← command.getTailPos?).byteIdx, none⟩
+
+/-- The place of an `example` that can stand as a theorem. -/
+private def spanOfExample (input : Parser.InputContext) (state : Command.State) (command : Syntax) :
+    OptionT IO Span := do
+  let declaration := (innermost command)[1]
+  guard (isExample declaration)
+  let named := nameExamples command true
+  let after ← attempt input state named
+  guard !after.messages.hasErrors
+  let some span := spanOf named state.env after.env | failure
+  let space := state.scopes.head!.currNamespace
+  let name := if space.isAnonymous then "" else space.toString
+  return { span with name, keyword := declaration.getPos?.map (·.byteIdx) }
+
+/-- Why a command that gives no task might have been expected to. -/
+private def whyLeftOut? (command : Syntax) : Option String :=
+  if isExample (innermost command)[1] then
+    some "this `example` is left out, since it cannot stand as a theorem"
+  else if isCommand command ["mutual"] && command[1].getArgs.any isTheorem then
+    some "mutual theorems are left out"
+  else if (command.find? fun stx => isTheorem stx || isExample stx).isSome then
+    some s!"what stands inside `{firstToken command}` is left out"
+  else none
 
 /-- A file's theorems as far as its first error, and remarks on what was left out. -/
 def outline (imported : Command.State) (text : String) : IO (Array Span × Array Note) := do
@@ -132,11 +162,12 @@ def outline (imported : Command.State) (text : String) : IO (Array Span × Array
     repeat
       let some (command, next) ← parseNext input state position | break
       if Parser.isTerminalCommand command then break
-      let after ← attempt input state command
-      if let some span := spanOf command state.env after.env then spans.modify (·.push span)
-      if isCommand command ["mutual"] && command[1].getArgs.any isTheorem then
-        notes.modify (·.push ⟨lineOf input command, "mutual theorems are left out"⟩)
+      let after ← attemptAsLean input state command
+      let span? := spanOf command state.env after.env <|> (← (spanOfExample input state command).run)
+      if let some span := span? then spans.modify (·.push span)
       refuseErrors "compile_error" after.messages
+      if let (none, some why) := (span?, whyLeftOut? command) then
+        notes.modify (·.push ⟨lineOf input command, why⟩)
       (state, position) := (after, next)
   if let .error refusal ← walk.run then
     for note in refusal.notes.extract 0 1 do
