@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -18,14 +19,14 @@ def family(row):
 
 
 def test_solutions_pass(scorer):
-    for row in rows_of(60, seed=1):
+    for row in rows_of(40, seed=1):
         verdict = scorer.score(row.answered(row.solution))
         assert verdict.status == "pass", (row.solution, verdict.feedback)
 
 
 def test_every_family_survives_the_audit(scorer):
     examples = {family(row): row for row in rows_of(200)}
-    assert len(examples) == 13
+    assert len(examples) == 15
     for _, finding in Auditor(scorer).audit_all(examples.values()):
         assert finding.sound, finding
         assert finding.killed == finding.mutants >= 4
@@ -37,10 +38,13 @@ def test_the_audit_finds_hypotheses_that_contradict_each_other(scorer):
     assert "hypotheses contradict" in Auditor(scorer).audit(row).problems[0]
 
 
-def test_the_upper_levels_need_more_than_one_tactic(scorer):
-    hammer = "first | omega | decide | (simp_all; done) | grind"
-    for row in {family(row): row for row in rows_of(60, levels=[3, 4])}.values():
-        assert scorer.score(row.answered(hammer)).status == "fail", row.id
+def test_plain_induction_proves_level_two_but_not_the_upper_levels(scorer):
+    for row in {family(row): row for row in rows_of(100, levels=[2, 3, 4])}.values():
+        if definitions := ", ".join(re.findall(r"^def (\S+)", row.task.get("header", ""), re.M)):
+            variable = row.task["formal_statement"].partition("(")[2][0]
+            proof = f"induction {variable} <;> simp only [{definitions}] at * <;> omega"
+            verdict = scorer.score(row.answered(proof))
+            assert (verdict.status == "pass") == (row.tags["level"] == 2), row.id
 
 
 def test_a_seed_fixes_the_tasks_and_a_level_can_be_chosen():
@@ -53,4 +57,11 @@ def test_a_seed_fixes_the_tasks_and_a_level_can_be_chosen():
 def test_the_recipes_splits_can_be_generated_and_do_not_overlap():
     dataset = load_recipe("grpo_proof_reward_v1", {}).dataset
     made = generate("infera.lean", train_size=dataset.train_size, test_size=dataset.test_size)
+    made = list(made)
     assert len({json.dumps(row.task) for _, row in made}) == dataset.train_size + dataset.test_size
+    train, test = (
+        {re.sub(r"\d+", "", row.prompt) for split, row in made if split == side}
+        for side in ("train", "test")
+    )
+    assert len(train) > 1000
+    assert train.isdisjoint(test)

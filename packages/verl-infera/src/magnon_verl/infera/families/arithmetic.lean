@@ -1,3 +1,0 @@
--- statement
-theorem t : $a * $b % $m = $r := by -- proof
-  decide

@@ -1,3 +1,0 @@
--- statement
-theorem t (l : List Nat) : (l ++ $items).length = l.length + $count := by -- proof
-  simp

@@ -1,0 +1,3 @@
+-- statement
+theorem value : $expression = $value := by -- proof
+  decide

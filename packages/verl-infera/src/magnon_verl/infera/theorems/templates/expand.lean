@@ -1,0 +1,3 @@
+-- statement
+theorem expanded (x y z : Nat) : $product = $expansion := by -- proof
+  grind

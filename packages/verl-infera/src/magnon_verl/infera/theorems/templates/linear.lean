@@ -1,0 +1,3 @@
+-- statement
+theorem bounded ($names : Nat) $given : $sum ≤ $bound := by -- proof
+  omega
