@@ -175,6 +175,12 @@ class Trial:
         self.state = State(call, unknown_registers("before"))
         self.state.set("DF", t.const(rng.randrange(2), 8))
         aim_at_memory(self.state, self.instruction, rng)
+        if code == iced.Code.JMP_RM64:
+            Operands(self.state, self.instruction).write(0, t.plus(text.base, 16))
+            self.starts = self.machines()
+            address = Operands(self.state, self.instruction).read(0)
+            self.jumps = t.eq(address, t.plus(text.base, 16))
+            return
         self.starts = self.machines()
         self.jumps = semantics.step(self.state, self.instruction)
         while self.jumps is t.TRUE and self.instruction.form.is_string_instruction:

@@ -25,12 +25,11 @@ _CYCLES = {
     **dict.fromkeys(("pmullw", "pmulhw", "pmulhuw", "pmuludq", "pmaddwd", "loop"), 5),
 }
 _MEMORY_CYCLES, _LOCKED_CYCLES = 3, 20
-# No jump tables or calls, which an answer may not use. The listing leaves out padding.
+# No calls, which an answer may not use. The listing leaves out padding.
 _BASELINE = (
     "-O2",
     "-ffunction-sections",
     "-fdata-sections",
-    "-fno-jump-tables",
     "-fno-tree-loop-distribute-patterns",
 )
 

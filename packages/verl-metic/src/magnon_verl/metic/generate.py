@@ -1,5 +1,6 @@
-"""Graded tasks: C functions from templates, with gcc's own code as the solution."""
+"""Graded tasks: C functions composed at random, with gcc's own code as the solution."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -11,7 +12,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from magnon_verl.core import Draft, Generator, GeneratorOptions
-from magnon_verl.metic.listing import as_response, gcc_listing
+from magnon_verl.metic import expressions
+from magnon_verl.metic.listing import as_response, gcc_solution
+from magnon_verl.metic.prompts import prompt_for
 from magnon_verl.metic.task import AsmTask
 
 LEVELS = (0, 1, 2, 3, 4)
@@ -22,17 +25,18 @@ _TYPES = {
     "wide": "uint32_t,uint64_t",
     "narrow": "uint8_t,uint16_t,uint32_t",
 }
-_SYNTAXES = {"att": "AT&T", "intel": "Intel"}
-_PROMPT = (
-    "Translate the C function `f` into x86-64 assembly for the GNU assembler, in {syntax} syntax. "
-    "Keep the System V ABI, be right for every input, and call nothing. Answer with one ```asm "
-    "block that defines the label `f`.\n\n```c\n{source}```"
-)
+_PIECE = re.compile(r"@(\w+)\(([^()@]*)\)")
+# An expression that is all of a `return`, an assignment, a condition or an index.
+_WHOLE = re.compile(r"(?:(?<=return )|(?<=[^=!<>]= ))\(.*?\)(?=;)|(?<=if \()\(.*\)(?=\) )")
+_ARGUMENT = re.compile(r"\b([er]?[sd]i|[sd]il)\b")
 
 
 @dataclass(frozen=True)
 class Family:
-    """A template. In its file, it follows a line `// name: HOLE=a,b OTHER=1..9`."""
+    """An outline of a function. In its file, it follows a line `// name: HOLE=a,b OTHER=1..9`.
+
+    `$HOLE` is one of the choices, and `@value(a, b)` a piece from `expressions`, drawn anew.
+    """
 
     name: str
     level: int
@@ -46,7 +50,18 @@ class Family:
                 values[hole] = str(rng.randint(int(span[1]), int(span[2])))
             else:
                 values[hole] = rng.choice(_TYPES.get(choices, choices).split(","))
-        return f"#include <stdint.h>\n\n{Template(self.text).substitute(values)}\n"
+        text = _PIECE.sub(
+            lambda piece: expressions.draw(rng, piece[1], piece[2].split(", ")),
+            Template(self.text).substitute(values),
+        )
+        text = _WHOLE.sub(lambda whole: expressions.bare(whole[0]), text)
+        return f"#include <stdint.h>\n\n{text}\n"
+
+
+def shape_of(source: str) -> str:
+    """The same for functions that differ only in their numbers and their integer types."""
+    skeleton = re.sub(r"\bu?int(\d+_t)?\b|\d+", "#", source)
+    return hashlib.sha256(skeleton.encode()).hexdigest()[:12]
 
 
 @cache
@@ -63,9 +78,14 @@ def families() -> dict[str, Family]:
 
 
 class AsmOptions(GeneratorOptions):
+    """Options of the generator `metic.asm`."""
+
     levels: tuple[Annotated[int, Field(ge=0, le=max(LEVELS))], ...] = LEVELS
+    """The levels to draw from: one expression; conditions; division and tables; loops; buffers."""
     families: tuple[str, ...] = ()
+    """The outlines to draw from. By default, all that those levels have."""
     syntax: Literal["att", "intel"] = "att"
+    """The assembly syntax of the prompts and the solutions."""
 
     def chosen(self) -> list[Family]:
         return [
@@ -90,16 +110,24 @@ class AsmGenerator(Generator[AsmOptions]):
     def draft(self, rng: Random, options: AsmOptions) -> Draft:
         family = rng.choice(options.chosen())
         source = family.source(rng)
+        while not _reads_its_arguments(_solution(source, options.syntax)):
+            source = family.source(rng)
+        task, shape = AsmTask(source=source, function="f"), f"{family.name}-{shape_of(source)}"
         return Draft(
-            key=source,
+            key=shape,
             family=f"level{family.level}-{family.name}",
-            prompt=_PROMPT.format(syntax=_SYNTAXES[options.syntax], source=source),
-            task=AsmTask(source=source, function="f"),
+            prompt=prompt_for(task, options.syntax),
+            task=task,
             solution=_solution(source, options.syntax),
+            tags={"level": family.level, "origin": shape},
         )
+
+
+def _reads_its_arguments(solution: str) -> bool:
+    """Random pieces can add up to a constant, which gcc then returns at once."""
+    return _ARGUMENT.search(solution) is not None
 
 
 @lru_cache(maxsize=4096)
 def _solution(source: str, syntax: str) -> str:
-    scalar = ("-fno-tree-vectorize", "-fno-jump-tables", "-fno-tree-loop-distribute-patterns")
-    return as_response(gcc_listing(source, "-O2", f"-masm={syntax}", *scalar))
+    return as_response(gcc_solution(source, syntax))

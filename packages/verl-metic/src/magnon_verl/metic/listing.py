@@ -10,14 +10,24 @@ _ON_ONE_LINE = ("asm", "assembly", "gas", "nasm", "s", "x86", "x86asm", "x86-64"
 _NOISE = re.compile(r"\s*\.(file|ident|type|size|p2align|L(FB|FE)\d|section\s+\.note)")
 
 
-def assembly_in(response: str) -> str:
+def assembly_in(response: str, function: str = "f") -> str:
+    """The last block that defines the function's label, or else the last block."""
+    label = re.compile(rf'(?:^|;)[ \t]*+"?{function}"?[ \t]*+:', re.MULTILINE)
     marked = {block.language for block in code_blocks(response)}
     # A block on one line shows its language only to those who ask for it by name.
-    return final_answer(response, {*_ON_ONE_LINE, *filter(_LANGUAGE.search, marked)})
+    languages = {*_ON_ONE_LINE, *filter(_LANGUAGE.search, marked)}
+    return final_answer(response, languages, fits=label.search)
 
 
 def as_response(assembly: str) -> str:
     return f"```asm\n{assembly}\n```"
+
+
+def gcc_solution(source: str, syntax: str, level: str = "-O2") -> str:
+    """gcc's code as a model should write it: scalar, with no calls and no unused helpers."""
+    plain = ("-fno-tree-vectorize", "-fno-tree-loop-distribute-patterns")
+    tidy = ("-fno-keep-inline-functions", "-fno-reorder-blocks-and-partition")
+    return gcc_listing(source, level, f"-masm={syntax}", *plain, *tidy)
 
 
 def gcc_listing(source: str, *flags: str) -> str:

@@ -56,7 +56,7 @@ def wrong_mutants(reference: Reference, solution: str, rng: Random) -> Iterator[
     function, signature = reference.task.function, reference.signature
     examples = [example_at(reference.behaviours[0].inputs, point) for point in reference.examples]
     expected = effects(reference.binary, function, signature, examples)
-    for assembly, change in islice(mutants(assembly_in(solution), rng), _MAX_TRIED):
+    for assembly, change in islice(mutants(assembly_in(solution, function), rng), _MAX_TRIED):
         try:
             seen = effects(assemble(assembly, function), function, signature, examples)
         except (BuildError, BudgetExceeded):

@@ -19,6 +19,7 @@ class AsmSettings(Settings):
     bonus: float = Field(default=0, ge=0, lt=1)
     """A pass scores `1 - bonus`, plus `bonus` times the share of gcc's cost that it saves."""
     cost: Literal["bytes", "cycles"] = "bytes"
+    """What the bonus measures."""
     certificates: Path | None = None
     """A folder that keeps a signed certificate for each distinct pass."""
     key: Path | None = None

@@ -48,6 +48,27 @@ def compile_c(source: str, flags: Sequence[str]) -> tuple[bytes, str]:
         return _build(argv, folder, sandbox.Limits(cpu_s=30, file_bytes=8 * MAX_OBJECT_BYTES))
 
 
+def preprocess(text: str, file: Path, folders: Sequence[Path], macros: Sequence[str]) -> str:
+    """A file's text with its macros expanded, and with line marks and its `#include` lines.
+
+    Args:
+        text: The file's decoded contents.
+        file: Its absolute path.
+        folders: Where its headers are, besides beside it. They cannot hide a standard header.
+        macros: Definitions, each as for `-D`.
+    """
+    searched = list(dict.fromkeys([file.parent, *folders]))
+    flags = [f"{flag}{folder}" for flag in ("-iquote", "-idirafter") for folder in searched]
+    flags += [f"-D{macro}" for macro in macros]
+    quoted = re.sub(r'["\\]', r"\\\g<0>", str(file))
+    with sandbox.scratch() as folder:
+        (folder / "input").write_text(f'#line 1 "{quoted}"\n{text}', encoding="utf-8")
+        argv = [GCC, *COMMON_FLAGS, "-E", "-dI", "-ftrack-macro-expansion=0", "-w", *flags]
+        argv += ["-fdiagnostics-plain-output", "-xc", "input"]
+        limits = sandbox.Limits(cpu_s=30, file_bytes=64 * MAX_OBJECT_BYTES)
+        return _build(argv, folder, limits, searched)[0].decode(errors="replace")
+
+
 def assemble(text: str, function: str, cpu_s: float = 5.0) -> bytes:
     """An object file that exports `function`. Intel syntax needs no directive."""
     dialects = [".att_syntax", ".intel_syntax noprefix"]
@@ -77,7 +98,7 @@ def _advice(complaint: str, text: str) -> str:
 
 def link(binary: bytes, function: str, address: int) -> bytes:
     """An object's code and constants as they lie in memory, after the function's own address."""
-    sections = "QUAD(__entry) *(.text .text.*) *(.rodata .rodata.* .data.rel.ro .data.rel.ro.*)"
+    sections = "QUAD(__entry) *(.text .text.*) *(.rodata .rodata.* .data .data.* .bss .bss.*)"
     with sandbox.scratch() as folder:
         (folder / "input.o").write_bytes(binary)
         (folder / "script").write_text(
@@ -88,9 +109,11 @@ def link(binary: bytes, function: str, address: int) -> bytes:
         return _build(argv, folder, sandbox.Limits(cpu_s=5, file_bytes=8 * MAX_OBJECT_BYTES))[0]
 
 
-def _build(argv: list[str], folder: Path, limits: sandbox.Limits) -> tuple[bytes, str]:
+def _build(
+    argv: list[str], folder: Path, limits: sandbox.Limits, read: Sequence[Path] = ()
+) -> tuple[bytes, str]:
     command = [str(COMPILER.path(argv[0])), *argv[1:], "-o", "output"]
-    result = sandbox.run(command, cwd=folder, read=[COMPILER.prefix()], limits=limits)
+    result = sandbox.run(command, cwd=folder, read=[COMPILER.prefix(), *read], limits=limits)
     if result.exceeded and result.exceeded != "output_limit":
         raise BudgetExceeded("Building it used up the budget.", result.exceeded)
     if not result.ok:

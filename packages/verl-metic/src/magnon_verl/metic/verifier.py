@@ -35,7 +35,7 @@ class Verifier:
 
     def judge(self, response: str, cpu_s: float) -> Verdict:
         start, function = cpu_time(), self.reference.task.function
-        if not (assembly := assembly_in(response)).strip():
+        if not (assembly := assembly_in(response, function)).strip():
             return Verdict.fail("no_answer", "Give the function in an ```asm block.")
         try:
             binary = assemble(assembly, function, cpu_s)

@@ -76,6 +76,8 @@ def state(reference: Reference, binary: bytes, proof: Proof) -> Statement:
     assumptions = [*_ALWAYS, *(_WITH_BUFFERS if buffers else ())]
     if task.disjoint:
         assumptions.append("Every pointer counts as `restrict`.")
+    if proof.reads_data:
+        assumptions.append("No other code writes to the object's .data and .bss.")
     predicate = Predicate(
         function=task.function,
         stated_lengths=task.buffers,

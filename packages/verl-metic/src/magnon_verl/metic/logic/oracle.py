@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from magnon_verl.metic.logic import bitblast
+from magnon_verl.metic.logic import bitblast, cases
 from magnon_verl.metic.logic.divisibility import without_remainder_tests
 from magnon_verl.metic.logic.points import Points
 from magnon_verl.metic.logic.reciprocals import (
@@ -17,6 +17,8 @@ from magnon_verl.metic.logic.reciprocals import (
 from magnon_verl.metic.logic.terms import FALSE, TRUE, Term, all_of, walk
 
 _FIRST_TRY_S = 0.05
+_BEFORE_CASES_S = 0.2
+_SHARE_OF_CASES = 0.7
 
 
 class Undecided(Exception):
@@ -108,6 +110,27 @@ class Oracle:
         return self._lemmas[condition]
 
     def _solve(self, question: Term, cpu_s: float) -> dict[Term, int] | None:
+        deadline = cpu_time() + cpu_s
+        if count := cases.trip_count(question):
+            with suppress(TimeoutError):
+                return self._bitblast(question, min(cpu_s, _BEFORE_CASES_S))
+            with suppress(TimeoutError):
+                return self._by_cases(question, *count, cpu_time() + cpu_s * _SHARE_OF_CASES)
+        return self._solve_whole(question, deadline - cpu_time())
+
+    def _by_cases(
+        self, question: Term, count: Term, largest: int, deadline: float
+    ) -> dict[Term, int] | None:
+        for case, fixed in cases.split(question, count, largest):
+            if (left := deadline - cpu_time()) <= 0:
+                raise TimeoutError
+            if case is not FALSE:
+                values = (self._solve if fixed else self._solve_whole)(case, left)
+                if values is not None:
+                    return values
+        return None
+
+    def _solve_whole(self, question: Term, cpu_s: float) -> dict[Term, int] | None:
         if any(map(_divides, walk([question]))):
             from magnon_verl.metic.logic import integers
 

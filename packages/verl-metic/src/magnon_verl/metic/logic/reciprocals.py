@@ -77,11 +77,12 @@ def substitute(root: Term, changes: Mapping[Term, Term]) -> Term:
     new = dict(changes)
     for term in t.walk([root], changes):
         args = [new[arg] for arg in term.args]
-        new[term] = term if tuple(args) == term.args else _rebuild(term, args)
+        new[term] = term if tuple(args) == term.args else rebuild(term, args)
     return new[root]
 
 
-def _rebuild(term: Term, args: list[Term]) -> Term:
+def rebuild(term: Term, args: list[Term]) -> Term:
+    """The same operation on other operands."""
     match term.op:
         case "sum":
             return t.linear(zip(args, term.weights, strict=True), term.value, term.width)

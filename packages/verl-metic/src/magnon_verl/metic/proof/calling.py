@@ -137,5 +137,5 @@ def _region(piece: Piece, bases: dict[Piece, Term], side: str) -> Region:
         bases[piece],
         len(piece.data),
         initial,
-        "mutable" if piece.mutable else "constant",
+        "mutable" if piece.mutable else "data" if piece.writable else "constant",
     )

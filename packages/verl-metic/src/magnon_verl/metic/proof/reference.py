@@ -18,6 +18,7 @@ from magnon_verl.metic.proof.signature import (
     outside_model,
     read_signature,
 )
+from magnon_verl.metic.proof.statics import mutable_variables
 from magnon_verl.metic.task import AsmTask
 from magnon_verl.metic.toolchain import BuildError, compile_c
 from magnon_verl.metic.x86.image import BadObject, Image, load
@@ -62,7 +63,11 @@ def build_reference(task: AsmTask) -> Reference:
     try:
         binary, gimple = compile_c(task.source, [*TRAPPING, "-g", "-fdump-tree-gimple=stdout"])
         wrapping, _ = compile_c(task.source, [*_PLAIN, "-fwrapv"])
-        images = [load(built, task.function, exported=False) for built in (binary, wrapping)]
+        mutable = mutable_variables(task, binary)
+        images = [
+            load(built, task.function, exported=False, mutable=mutable)
+            for built in (binary, wrapping)
+        ]
         signature = read_signature(task, binary, gimple)
         return Reference(task, signature, binary, *_Builder(signature, *images).build())
     except BuildError as error:

@@ -23,6 +23,8 @@ class Proof:
     """Empty if rewriting alone made the two sides one term."""
     trace: Trace
     """With the buffers apart."""
+    reads_data: bool = False
+    """Whether it reads a table that lies in a writable section."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ def prove(reference: Reference, image: Image, cpu_s: float) -> Outcome:
             "solver_limit", "It was neither proved nor refuted within the CPU budget."
         )
     solvers = frozenset(solver for check in checks for solver in check.oracle.solvers)
-    return Proof(solvers, checks[0].run.trace)
+    finals = [check.run.trace.final for check in checks if check.run.trace.final]
+    reads_data = any(region.kind == "data" for final in finals for region in final.memory)
+    return Proof(solvers, checks[0].run.trace, reads_data)
 
 
 class _Check:

@@ -63,6 +63,18 @@ class Signature:
         return [parameter for parameter in self.parameters if parameter.length]
 
 
+class UnsizedPointer(TaskError):
+    """Neither the source nor the task says how many elements lie behind a parameter."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The pointer `{name}` has no stated size. Declare it as `{name}[N]`, or give the "
+            f'task "buffers": {{"{name}": N}}.',
+            "unsupported_construct",
+        )
+        self.name = name
+
+
 def outside_model(what: str) -> TaskError:
     return TaskError(f"The task uses {what}, which is not modelled.", "unsupported_construct")
 
@@ -145,11 +157,7 @@ def _parameter(task: AsmTask, entry: Any, name: str, declared: int | None) -> Pa
         raise outside_model(f"volatile memory behind `{name}`")
     element = Integer(8) if kind is None else _integer(kind, f"what `{name}` points to")
     if not (length := task.buffers.get(name, declared)):
-        raise TaskError(
-            f"The pointer `{name}` has no stated size. Declare it as `{name}[N]`, or give the "
-            f'task "buffers": {{"{name}": N}}.',
-            "unsupported_construct",
-        )
+        raise UnsizedPointer(name)
     parameter = Parameter(name, element, length * row, restrict)
     if parameter.size > MAX_BUFFER_BYTES:
         raise outside_model(f"a buffer of over {MAX_BUFFER_BYTES} bytes (`{name}`)")

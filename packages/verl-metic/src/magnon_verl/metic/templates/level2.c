@@ -1,30 +1,44 @@
 /* Division, tables and many arguments. */
 
-// by_constant: T=uint8_t,uint16_t,uint32_t,int16_t,int32_t OP=/,% K=3..120
-$T f($T x) { return x $OP $K; }
+// by_constant: T=uint8_t,uint16_t,uint32_t,int16_t,int32_t OP=/,% K=3..120 JOIN=+,-,^
+uint32_t f($T x, uint32_t y, uint32_t z) { return (x $OP $K) $JOIN @value(y, z); }
 
-// guarded: T=wide OP=/,% K=1..999
-$T f($T a, $T b) { return b ? a $OP b : $K; }
+// guarded: T=wide OP=/,%
+$T f($T a, $T b, $T c) { return b ? a $OP b : @mix(a, c); }
 
 // round_up: K=3..500
-uint32_t f(uint16_t x) { return (x + $K - 1u) / $K * $K; }
+uint32_t f(uint16_t x, uint32_t y) {
+    uint32_t rounded = (x + $K - 1u) / $K * $K;
+    return @value(rounded, y);
+}
 
-// lookup: T=unsigned A=0..99 B=100..255 C=0..255 D=0..255 S=0..20
-static const $T table[8] = {$A, $B, $C, 7, $D, 1, $B, 0};
+// lookup: T=unsigned N=4,8,16
+static const $T table[$N] = {@entries($N)};
 
-$T f(uint32_t x) { return table[(x >> $S) & 7]; }
+$T f(uint32_t x, $T y) {
+    $T entry = table[@value(x) % $N];
+    return @value(entry, y);
+}
 
-// cases: A=1..30 B=31..60 C=61..99 K=2..50
-uint32_t f(int kind, uint32_t x) {
+// cases: A=1..30 B=31..60 C=61..99
+uint32_t f(int kind, uint32_t x, uint32_t y) {
     switch (kind) {
-    case $A: return x + $K;
-    case $B: return x * $K;
-    case $C: return ~x;
+    case $A: return @step(x);
+    case $B: return @value(x, y);
+    case $C: return @step(y);
     default: return 0;
     }
 }
 
-// eight: T=wide P=+,-,^ Q=+,-,^ K=2..60
+// jump_table: T=wide K=0..99
+$T f(uint32_t kind, $T x, $T y) {
+    switch (kind) {
+    @arms(x, y)
+    default: return $K;
+    }
+}
+
+// eight: T=wide P=+,-,^ Q=+,-,^
 $T f($T a, $T b, $T c, $T d, $T e, $T g, $T h, $T i) {
-    return ((a + b) $P (c - d)) + (e & g) + (h $Q i * $K);
+    return (((a + b) $P (c - d)) + (e & g)) $Q @value(h, i);
 }

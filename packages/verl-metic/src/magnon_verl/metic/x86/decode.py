@@ -62,8 +62,8 @@ class Instruction:
 
     @property
     def successors(self) -> list[Place]:
-        """Where execution can go next."""
-        ends = self.form.flow_control in (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.RETURN)
+        """Where execution can go next, as far as the instruction alone says."""
+        ends = self.mnemonic in ("jmp", "ret")
         return [place for place in (self.target, None if ends else self.following) if place]
 
 
@@ -95,8 +95,6 @@ def decode(place: Place) -> Instruction:
 
 
 def _admit(form: iced.Instruction, raw: bytes, mnemonic: str, text: str) -> None:
-    if form.flow_control == FlowControl.INDIRECT_BRANCH:
-        raise Unsupported(f"an indirect jump (`{text}`)")
     if form.code not in allowed_forms():
         kind = "floating point" if _FLOATING.fullmatch(mnemonic) else "the instruction"
         raise Unsupported(f"{kind} `{text}`")
@@ -106,12 +104,13 @@ def _admit(form: iced.Instruction, raw: bytes, mnemonic: str, text: str) -> None
     narrow = any(r and iced.RegisterExt.size(r) != 8 for r in registers) or (
         0x67 in raw[:2] and raw[0] in (0x66, 0x67, 0xF2, 0xF3)
     )
+    notrack = form.code == Code.JMP_RM64 and form.segment_prefix == Register.DS
     encoder = iced.Encoder(64)
     encoder.encode(form, form.ip)
     if (
         form.has_lock_prefix
         or form.has_repne_prefix
-        or form.segment_prefix != Register.NONE
+        or (form.segment_prefix != Register.NONE and not notrack)
         or (form.has_rep_prefix and not form.is_string_instruction)
         or (narrow and (mnemonic != "lea" or Register.EIP in registers or not any(registers)))
         or sorted(encoder.take_buffer()) != sorted(raw)  # assemblers order prefixes differently
@@ -143,7 +142,7 @@ def _link(
     if first.target is None:
         raise Unsupported(f"the weak or undefined symbol `{first.symbol}`")
     field = (first.offset - place.offset, first.size)
-    jumps = form.flow_control != FlowControl.NEXT
+    jumps = form.flow_control not in (FlowControl.NEXT, FlowControl.INDIRECT_BRANCH)
     if (
         len(relocations) > 1
         or field not in ([displacement] if from_rip else [displacement, immediate])

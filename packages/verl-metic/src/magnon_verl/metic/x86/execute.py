@@ -1,13 +1,14 @@
 """Follows every path through a function at once, merging paths where they meet."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from magnon_verl.metic.logic import terms as t
 from magnon_verl.metic.logic.oracle import Undecided
 from magnon_verl.metic.logic.terms import FALSE, TRUE, Term
-from magnon_verl.metic.x86 import flow, memory
+from magnon_verl.metic.x86 import flow, indirect, memory
 from magnon_verl.metic.x86.decode import Instruction, NoInstruction, Unsupported, decode
 from magnon_verl.metic.x86.image import Place
 from magnon_verl.metic.x86.machine import RED_ZONE, Region, State
@@ -34,10 +35,9 @@ class Trace:
     """The most times that one loop was re-entered."""
 
 
-def disassemble(entry: Place) -> Program:
-    """All that jumps and falling through can reach."""
-    program: Program = {}
-    waiting = [entry]
+def disassemble(starts: Iterable[Place], program: Program) -> None:
+    """Add to the program all that direct jumps and falling through can reach."""
+    waiting = list(starts)
     while waiting:
         if (place := waiting.pop()) not in program:
             try:
@@ -45,7 +45,6 @@ def disassemble(entry: Place) -> Program:
                 waiting += instruction.successors
             except (Unsupported, NoInstruction) as problem:
                 program[place] = problem.with_traceback(None)
-    return program
 
 
 def execute(entry: Place, state: State, stack: Region) -> Trace:
@@ -56,12 +55,11 @@ def execute(entry: Place, state: State, stack: Region) -> Trace:
 class _Executor:
     def __init__(self, entry: Place, state: State, stack: Region) -> None:
         self.stack, self.call = stack, state.call
-        self.program = disassemble(entry)
-        graph = {
-            place: found.successors if isinstance(found, Instruction) else []
-            for place, found in self.program.items()
-        }
-        self.order = flow.order(graph, entry)
+        self.entry = entry
+        self.program: Program = {}
+        self.indirect: dict[Place, list[Place]] = {}
+        """Where each indirect jump has been seen to go."""
+        self.order = self._arrange([entry])
         self.return_address = state.cells(stack).read(ENTRY, 8)
         state.floor = ENTRY - RED_ZONE
         # Keyed by turn, then by stack depth: only states of one depth can merge.
@@ -91,6 +89,14 @@ class _Executor:
                     state.stop(TRUE, "unsupported", str(problem))
         return Trace(self.final, self.executed, max(self.trips.values(), default=0))
 
+    def _arrange(self, starts: Iterable[Place]) -> flow.Order:
+        disassemble(starts, self.program)
+        graph = {
+            place: found.successors if isinstance(found, Instruction) else []
+            for place, found in self.program.items()
+        }
+        return flow.order(graph | self.indirect, self.entry)
+
     def _may_repeat(self, head: Place, state: State) -> bool:
         if self.trips[head] >= MAX_TRIPS:
             state.stop(TRUE, "limit", f"a loop that is still running after {MAX_TRIPS} trips")
@@ -109,6 +115,9 @@ class _Executor:
         if instruction.mnemonic == "ret":
             self._return(state)
             return
+        if instruction.mnemonic == "jmp" and instruction.target is None:
+            self._jump_indirectly(place, instruction, state)
+            return
         jumps = step(state, instruction)
         if not self._track_stack(state, instruction):
             return
@@ -123,10 +132,25 @@ class _Executor:
         for condition, target in ways:
             self._queue(place, target, state.fork(condition) if len(ways) == 2 else state)
 
+    def _jump_indirectly(self, place: Place, instruction: Instruction, state: State) -> None:
+        ways = indirect.destinations(state, instruction)
+        known = self.indirect.setdefault(place, [])
+        if new := [target for target in ways if target not in known]:
+            known += new
+            self.order = self._arrange(new)
+            waiting, self.waiting = self.waiting, {}
+            for key, (target, waiter) in waiting.items():
+                self._wait(target, waiter, repeats=bool(key[1]))
+        for target, condition in ways.items():
+            self._queue(place, target, state.fork(condition))
+
     def _queue(self, source: Place, target: Place, state: State) -> None:
+        self._wait(target, state, repeats=self.order.rank[target] <= self.order.rank[source])
+
+    def _wait(self, target: Place, state: State, repeats: bool) -> None:
         rank = self.order.rank
         key = (rank[target], 0, state.floor)
-        if rank[target] <= rank[source]:
+        if repeats:
             key = (self.order.loop_end[target], len(rank) - rank[target], state.floor)
         if key in self.waiting:
             state.merge(self.waiting[key][1])

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ _IGNORED = (".eh_frame", ".sframe", ".note.gnu.property")
 # By number: the size of the field, and whether it is relative to its own address.
 _RELOCATIONS = {1: (8, False), 2: (4, True), 4: (4, True), 10: (4, False), 11: (4, False)}
 _MAX_PIECES = 256
+_MAX_ZEROS = 2**16
 
 
 class BadObject(Exception):
@@ -32,11 +34,14 @@ class Piece:
     alignment: int
     executable: bool
     mutable: bool
+    """Its contents are unknown, since other code may write to it."""
     merged: bool = False
     """A linker may give it the same address as an equal constant."""
     relocations: list["Relocation"] = field(default_factory=list)
     low: bool = False
     """Something holds its address in 32 bits, so a linker puts it in the lowest 2 GiB or fails."""
+    writable: bool = False
+    """It lies in .data or .bss. Unless it is `mutable`, it is a table that must only be read."""
 
 
 class Place(NamedTuple):
@@ -61,10 +66,29 @@ class Image:
     entry: Place
 
 
-def load(binary: bytes, function: str, *, exported: bool = True) -> Image:
-    """The pieces of an x86-64 ELF object, and where the function starts."""
+def is_writable(section: Any) -> bool:
+    """Whether a running program could change the section."""
+    name = section.name
+    if name.split(".")[1:4] == ["data", "rel", "ro"]:
+        return False
+    return bool(section["sh_flags"] & _WRITE) or not name.startswith((".text", ".rodata"))
+
+
+def source_name(symbol: str) -> str:
+    """A variable's name in C. gcc numbers those inside functions, as in `table.0`."""
+    return symbol.partition(".")[0]
+
+
+def load(
+    binary: bytes, function: str, *, exported: bool = True, mutable: Container[str] = ()
+) -> Image:
+    """The pieces of an x86-64 ELF object, and where the function starts.
+
+    `mutable` names the variables that other code may write to. All other data keeps its first
+    value for as long as the function does not write to it.
+    """
     try:
-        return _Reader(ELFFile(io.BytesIO(binary)), binary).image(function, exported)
+        return _Reader(ELFFile(io.BytesIO(binary)), binary, mutable).image(function, exported)
     except BadObject:
         raise
     except Exception as error:  # pyelftools raises many types for damaged files
@@ -72,7 +96,7 @@ def load(binary: bytes, function: str, *, exported: bool = True) -> Image:
 
 
 class _Reader:
-    def __init__(self, elf: ELFFile, binary: bytes) -> None:
+    def __init__(self, elf: ELFFile, binary: bytes, mutable: Container[str]) -> None:
         kind = (elf["e_type"], elf["e_machine"], elf.elfclass, elf.little_endian)
         if kind != ("ET_REL", "EM_X86_64", 64, True):
             raise BadObject("This is not an x86-64 object file, as `as` or `gcc -c` writes.")
@@ -82,8 +106,9 @@ class _Reader:
         if len(tables) > 1:
             raise BadObject("The object file has more than one symbol table.")
         self.symbols: list[Any] = list(tables[0].iter_symbols()) if tables else []
+        shared = {s["st_shndx"] for s in self.symbols if source_name(s.name) in mutable}
         self.pieces = {
-            index: self._split(section)
+            index: self._split(section, index in shared)
             for index, section in enumerate(self.sections)
             if section["sh_flags"] & _ALLOC and section.name not in _IGNORED
         }
@@ -108,7 +133,7 @@ class _Reader:
             raise BadObject(f"No global label `{function}` is in .text.", "missing_function")
         return Image(pieces, entry)
 
-    def _split(self, section: Any) -> dict[int, Piece]:
+    def _split(self, section: Any, shared: bool) -> dict[int, Piece]:
         name, flags, size = section.name, section["sh_flags"], section["sh_size"]
         if (
             not _KEPT.fullmatch(name)
@@ -117,17 +142,17 @@ class _Reader:
             or (flags & _EXECUTE and flags != _ALLOC | _EXECUTE)
         ):
             raise BadObject(f"The section {name} is not allowed: use plain .text and .rodata.")
-        relro = name.split(".")[1:4] == ["data", "rel", "ro"]
-        constant = not flags & _WRITE and name.startswith((".text", ".rodata"))
-        if not (constant or relro) or section["sh_type"] == "SHT_NOBITS":
+        writable, zeros = is_writable(section), section["sh_type"] == "SHT_NOBITS"
+        if (writable and (shared or flags & _MERGE)) or (zeros and size > _MAX_ZEROS):
             return {0: Piece(name, b"", 1, executable=False, mutable=True)}
-        data = self.binary[section["sh_offset"] :][:size]
+        data = bytes(size) if zeros else self.binary[section["sh_offset"] :][:size]
         alignment = section["sh_addralign"] or 1
         if len(data) != size or alignment.bit_count() != 1:
             raise BadObject(f"The section {name} is damaged.")
         if not flags & _MERGE or not size:
             executable = bool(flags & _EXECUTE) and name.startswith(".text")
-            return {0: Piece(name, data, min(alignment, 4096), executable, mutable=False)}
+            alignment = min(alignment, 4096)
+            return {0: Piece(name, data, alignment, executable, mutable=False, writable=writable)}
         step = section["sh_entsize"]
         starts = list(range(0, size, step))
         if flags & _STRINGS:
@@ -157,6 +182,7 @@ class _Reader:
     def _relocate(self, index: int, entry: Any) -> None:
         section, symbol = self.sections[index], self.symbols[entry["r_info_sym"]]
         owner = self.pieces[index][0]
+        owner.mutable |= owner.writable and entry["r_info_type"] not in _RELOCATIONS
         if owner.mutable:
             return
         # Other types let the linker rewrite the instruction around the field.

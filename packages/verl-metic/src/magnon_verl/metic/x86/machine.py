@@ -28,7 +28,8 @@ class Region:
     base: Term
     size: int
     initial: Callable[[int], Cell]
-    kind: Literal["stack", "writable", "constant", "mutable"]
+    kind: Literal["stack", "writable", "constant", "data", "mutable"]
+    """`data` is a table in a writable section, and `mutable` a variable of unknown contents."""
     within: "tuple[Region, int] | None" = None
     """For a buffer that overlaps another: the region that holds its bytes, and where in it."""
 

@@ -55,7 +55,7 @@ def _locate(
     regions = [known[unknown] for unknown in t.variables(address) if unknown in known]
     targets = []
     for region in regions:
-        if region.kind == "mutable":
+        if region.kind == "mutable" or (writes and region.kind == "data"):
             raise Unsupported(
                 f"a global variable (`{text}` in {region.name}; use `const` or .rodata)"
             )

@@ -1,0 +1,1 @@
+"""Turns C that users already have into tasks."""
