@@ -6,7 +6,6 @@ from random import Random
 
 import pytest
 
-from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.equiv.interface import find_interface
 from magnon_verl.volterra.equiv.simulation import trace
 from magnon_verl.volterra.ppa.gates import Kind
@@ -62,7 +61,7 @@ def test_random_logic_computes_what_the_simulator_does(network, extra):
     source = f"module m({INPUTS}, output reg [4:0] p, q, r{ports});{SELECTIONS}{body}endmodule"
     design = gate.check(source, "m")
     interface = find_interface(design)
-    netlist = read_netlist(design, network, sandbox.Limits())
+    netlist = read_netlist(design, network, 60)
     assert not netlist.storage
     vectors = [0, 2**20 - 1, *(rng.getrandbits(20) for _ in range(30))]
     expected = trace(design, interface, vectors, 60)

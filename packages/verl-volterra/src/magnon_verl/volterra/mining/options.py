@@ -5,12 +5,15 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from magnon_verl.core import Settings
+from magnon_verl.volterra.ppa.task import Objective
 
 KINDS = {
     "fill": "magnon_verl.volterra.mining.fill:fill_tasks",
     "repair": "magnon_verl.volterra.mining.repair:repair_tasks",
     "spec": "magnon_verl.volterra.mining.spec:spec_tasks",
     "tests": "magnon_verl.volterra.mining.fill:fill_tasks",
+    "optimise": "magnon_verl.volterra.mining.optimise:optimise_tasks",
+    "verify": "magnon_verl.volterra.mining.verify:verify_tasks",
 }
 """Each kind of task, and its function from a `Workbench` to `Streams`."""
 
@@ -26,6 +29,8 @@ class RtlOptions(Settings):
     """Their sizes: 1 an assignment, 2 a short statement, 3 a block, 4 the whole module."""
     per_module: int = Field(default=6, ge=1)
     """The most tasks from one module. Kinds and levels take turns."""
+    objectives: tuple[Objective, ...] = Field(default=("area",), min_length=1)
+    """For `optimise`: what to lower, of `area`, `delay` and `area_delay`. Each gives a task."""
     file_list: str | None = None
     """A `.f` file that names the sources, include folders and macros."""
     defines: dict[str, str | int | None] = Field(default_factory=dict)
@@ -55,7 +60,7 @@ class RtlOptions(Settings):
     workers: int | None = Field(default=None, ge=1)
     """By default, one for each core."""
 
-    @field_validator("kinds", "levels", "exclude", mode="before")
+    @field_validator("kinds", "levels", "objectives", "exclude", mode="before")
     @classmethod
     def _one_or_many(cls, given: object) -> object:
         if not isinstance(given, str | int):

@@ -11,7 +11,6 @@ from magnon_verl.volterra.equiv.checker import Checker
 from magnon_verl.volterra.ppa.library import Library
 from magnon_verl.volterra.ppa.measure import Estimate, Estimator
 from magnon_verl.volterra.ppa.task import BASE, SHORT_OF_GAIN, WORST_PASS, PpaTask
-from magnon_verl.volterra.verilog import gate
 from magnon_verl.volterra.verilog.design import Rejected
 
 _LEAST_NOISE = 0.02
@@ -47,16 +46,13 @@ class Judge:
 
     def judge(self, response: str) -> Verdict:
         """The verdict. For a proved design, its `details` hold the figures."""
-        task = self.task
         try:
-            answer = gate.admit(
-                response, task.top, library=task.library, parameters=task.parameters
-            )
-            if answer.text.split() == self.checker.reference.text.split():
-                return self._verdict(self._estimator.reference)
             proof = self.checker.judge(response)
-            if proof.status != "pass":
-                return proof.model_copy(update={"score": 0.0})
+            if proof.reason != "proved":
+                return Verdict.fail(proof.reason, proof.feedback)
+            answer = self.checker.admit(response)
+            if answer.text == self.checker.reference.text:
+                return self._verdict(self._estimator.reference)
             return self._verdict(self._estimator.estimate(answer))
         except Rejected as rejection:
             return rejection.verdict

@@ -56,7 +56,7 @@ class Estimator:
         self._objective = objective
         self._library = library
         self._limits = limits
-        netlist = read_netlist(reference, _CARRIES[objective], limits)
+        netlist = read_netlist(reference, _CARRIES[objective], limits.cpu_s)
         flops = (each for each in netlist.storage.values() if each.kind != "latch")
         self._edges = {netlist.clock_edge(each) for each in flops}
         logic = _logic(netlist)
@@ -65,7 +65,7 @@ class Estimator:
 
     def estimate(self, design: Design) -> Estimate:
         """Raises `Rejected` or `BudgetExceeded`."""
-        netlist = read_netlist(design, _CARRIES[self._objective], self._limits)
+        netlist = read_netlist(design, _CARRIES[self._objective], self._limits.cpu_s)
         return self._estimate(netlist, _logic(netlist))
 
     def _estimate(self, netlist: Netlist, logic: Canonical) -> Estimate:

@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
-from magnon_verl.core import BudgetExceeded
-from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.ppa.arithmetic import Carries, Term, extended, total
 from magnon_verl.volterra.ppa.cells import BUILT_HERE, MULTIPLEXERS, SUMS, Cell, Net, build
 from magnon_verl.volterra.ppa.gates import FALSE, TRUE, Bit, Gates
 from magnon_verl.volterra.ppa.selection import Choice, one_hot, two_way
-from magnon_verl.volterra.synthesis import reading, yosys
+from magnon_verl.volterra.synthesis import elaborate
 from magnon_verl.volterra.verilog.design import Design, Rejected
 
 StorageKind = Literal["flop", "reset_flop", "latch"]
@@ -81,25 +79,19 @@ class Netlist:
         return self.inputs.get(storage.clock & ~1), storage.clock & 1
 
 
-def read_netlist(design: Design, network: Carries, limits: sandbox.Limits) -> Netlist:
+def read_netlist(design: Design, network: Carries, cpu_s: float) -> Netlist:
     """Raises `Rejected` for what is no synchronous logic, and `BudgetExceeded`."""
-    words = _read(design, _TO_WORDS, limits)
+    words = _read(design, _TO_WORDS, cpu_s)
     try:
         return _Module(words).netlist(network)
     except Rejected:
         # Few designs need `techmap`, which takes longer to start than all the rest to run.
-        return _Module(_read(design, (*_TO_WORDS, *_TO_BITS), limits)).netlist(network)
+        return _Module(_read(design, (*_TO_WORDS, *_TO_BITS), cpu_s)).netlist(network)
 
 
-def _read(design: Design, passes: Sequence[str], limits: sandbox.Limits) -> Any:
-    with sandbox.scratch() as folder:
-        read = reading(folder, "design", design, "--ignore-timing")
-        result = yosys(folder, [*read, *passes, "write_json netlist.json"], limits)
-        if result.exceeded:
-            raise BudgetExceeded("Synthesis used up its budget.", result.exceeded)
-        if not result.ok:
-            raise Rejected("not_synthesizable", "Yosys cannot synthesize the design.")
-        return json.loads((folder / "netlist.json").read_bytes())["modules"]["design"]
+def _read(design: Design, passes: Sequence[str], cpu_s: float) -> Any:
+    folder = elaborate(design, [*passes, "write_json netlist.json"], cpu_s)[0]
+    return json.loads((folder / "netlist.json").read_bytes())["modules"]["design"]
 
 
 class _Module:

@@ -20,6 +20,12 @@ class Source:
         self._tree = SyntaxTree.fromText(text, pyslang.SourceManager())
         self._edits: list[tuple[int, int, str]] = []
 
+    @property
+    def members(self) -> list[Any]:
+        """The modules, packages and declarations at the top level."""
+        root = self._tree.root
+        return list(root.members) if root.kind == SyntaxKind.CompilationUnit else [root]
+
     def find(self, *kinds: Any) -> list[Any]:
         """The nodes of these kinds, in order."""
         found: list[Any] = []

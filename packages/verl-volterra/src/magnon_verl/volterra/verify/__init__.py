@@ -1,0 +1,1 @@
+"""`volterra.verify`: testbenches, paid for the faulty variants of a design that they catch."""

@@ -1,0 +1,1 @@
+dataset.options: {families: [operator]}
