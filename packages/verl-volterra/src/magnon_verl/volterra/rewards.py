@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 from magnon_verl.core import Bounds, Budget, Reward, Verdict, WrongAnswer
 from magnon_verl.volterra.cosim.task import CocotbSettings, CocotbTask
+from magnon_verl.volterra.equiv.rules import ProofSettings
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.layout.task import LayoutTask
 from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
 from magnon_verl.volterra.rtl_reward import RtlReward, whole_design, with_lazy_fillings
-from magnon_verl.volterra.testbench.task import TestbenchTask
+from magnon_verl.volterra.testbench.task import TestbenchSettings, TestbenchTask
 from magnon_verl.volterra.tools import ICARUS, VERILATOR, YOSYS
 
 if TYPE_CHECKING:
-    from magnon_verl.volterra.cosim.verifier import Bench, Verifier
+    from magnon_verl.volterra.cosim.bench import Bench
+    from magnon_verl.volterra.cosim.verifier import Verifier
     from magnon_verl.volterra.equiv.checker import Checker
     from magnon_verl.volterra.layout.routing import Routing
     from magnon_verl.volterra.testbench.bench import Testbench
@@ -25,6 +27,7 @@ class CocotbReward(RtlReward[CocotbTask, "Bench"]):
     """Pass when a Verilog design passes the task's cocotb tests."""
 
     task_type = CocotbTask
+    version = "2"
     settings_type = CocotbSettings
     settings: CocotbSettings
     default_budget = Budget(cpu_s=20)
@@ -43,7 +46,8 @@ class CocotbReward(RtlReward[CocotbTask, "Bench"]):
         return self._verifier.judge(prepared, whole_design(prepared.task, response))
 
     def bounds(self, task: CocotbTask) -> Bounds:
-        return Bounds(best_fail=0.5 if self.settings.partial_credit else 0.0)
+        best_fail = 0.5 if self.settings.partial_credit else 0.0
+        return Bounds(best_fail=best_fail, worst_pass=self.settings.unproved_score)
 
     def trivial_answers(self, prepared: "Bench", solution: str | None) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.cosim import wrong
@@ -65,13 +69,19 @@ class TestbenchReward(RtlReward[TestbenchTask, "Testbench"]):
     """Pass when a self-checking Verilog testbench accepts the design."""
 
     task_type = TestbenchTask
+    version = "2"
+    settings_type = TestbenchSettings
+    settings: TestbenchSettings
     default_budget = Budget(cpu_s=60)
     tools = (ICARUS, YOSYS)
 
     def prepare(self, task: TestbenchTask) -> "Testbench":
         from magnon_verl.volterra.testbench.bench import Testbench
 
-        return Testbench(task, self.budget.cpu_s)
+        return Testbench(task, self.budget.cpu_s, settings=self.settings)
+
+    def bounds(self, task: TestbenchTask) -> Bounds:
+        return Bounds(worst_pass=self.settings.unproved_score)
 
     def score(self, prepared: "Testbench", response: str) -> Verdict:
         return prepared.judge(response)
@@ -87,13 +97,19 @@ class EquivReward(RtlReward[EquivTask, "Checker"]):
     """Pass when a design is proved to match the reference or, failing that, simulates alike."""
 
     task_type = EquivTask
+    version = "2"
+    settings_type = ProofSettings
+    settings: ProofSettings
     default_budget = Budget(cpu_s=20)
     tools = (ICARUS, YOSYS)
 
     def prepare(self, task: EquivTask) -> "Checker":
         from magnon_verl.volterra.equiv.checker import Checker
 
-        return Checker(task, self.budget.cpu_s)
+        return Checker(task, self.budget.cpu_s, self.settings.unproved_score)
+
+    def bounds(self, task: EquivTask) -> Bounds:
+        return Bounds(worst_pass=1.0 if task.require_proof else self.settings.unproved_score)
 
     def score(self, prepared: "Checker", response: str) -> Verdict:
         return prepared.judge(whole_design(prepared.task, response))
@@ -111,6 +127,7 @@ class RtlDrcReward(RtlReward[RtlDrcTask, RtlDrcTask]):
     """Pass when a design synthesizes with no latch, loop, double driver or undriven output."""
 
     task_type = RtlDrcTask
+    version = "2"
     tools = (YOSYS,)
     secondary = True
 

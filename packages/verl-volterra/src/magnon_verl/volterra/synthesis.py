@@ -36,15 +36,20 @@ def synthesize(design: Design, cpu_s: float) -> Netlist:
     return Netlist.from_json(modules["design"])
 
 
-def as_netlist(design: Design, cpu_s: float) -> Design:
-    """The design's hardware as plain Verilog, with its ports and no other name of its own."""
-    folder = elaborate(design, _TO_VERILOG, cpu_s)[0]
+def as_netlist(design: Design, cpu_s: float, *, zeroed: bool = False) -> Design:
+    """The design's hardware as plain Verilog, with no name but those of its ports and parameters.
+
+    With `zeroed`, registers that have no initial value start at 0.
+    """
+    zeroing = ["setundef -zero -init"] if zeroed else []
+    folder = elaborate(design, [*zeroing, *_TO_VERILOG], cpu_s)[0]
     body = (folder / "netlist.v").read_text().partition(");\n")[2]
     names = ", ".join(f"\\{port.name} " for port in design.ports)
     for port in design.ports:
         if port.signed:
             declared = rf"(?m)^  {port.direction} (?=(\[.*\] )?\\?{re.escape(port.name)} ?;)"
             body = re.sub(declared, r"\g<0>signed ", body)
+    body = "".join(f"parameter \\{name} = {value};\n" for name, value in design.parameters) + body
     ports = tuple(port.flattened() for port in design.ports)
     return Design(design.top, f"module {design.top}({names});\n{body}", ports, (design.top,))
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from magnon_verl.core import Settings, Task
+from magnon_verl.volterra.equiv.rules import ProofSettings, ReferenceRules
 from magnon_verl.volterra.verilog.line_range import LineRange
 
 TEST_MODULE = "test_design"
@@ -36,7 +36,7 @@ class Run(BaseModel):
     """Added to the task's seed, so that a repeated run has new stimulus."""
 
 
-class CocotbTask(Task):
+class CocotbTask(ReferenceRules):
     """A module to write, and the cocotb tests that it must pass."""
 
     top: Name
@@ -45,6 +45,8 @@ class CocotbTask(Task):
     """Seeds the tests' random stimulus."""
     reference: str | None = None
     """A correct design. It must pass the tests, and answers must have its ports."""
+    check_reference: bool = True
+    """Fail an answer that passes the tests but is shown to differ from the reference."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
     library: str = ""
@@ -71,10 +73,12 @@ class CocotbTask(Task):
         return self
 
 
-class CocotbSettings(Settings):
+class CocotbSettings(ProofSettings):
     """What `--set volterra.cocotb.KEY=VALUE` can change."""
 
     partial_credit: bool = False
     """A failing design scores half the share of tests that it passes."""
+    check_reference: bool = True
+    """False leaves the verdict to the tests, whatever a task says."""
     warm: bool = True
     """False starts a fresh simulator and a fresh Python for every answer."""

@@ -1,53 +1,35 @@
-"""Prepares cocotb tasks and judges answers to them."""
+"""Prepares cocotb tasks and judges answers to them.
+
+The tests run on an answer's netlist, so that what passes is what would be built. They run on its
+source only where they need it.
+"""
 
 import ast
 import re
-import shutil
 import tempfile
 from collections import defaultdict
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from magnon_verl.core import Budget, BudgetExceeded, TaskError, Verdict
 from magnon_verl.core.native import sandbox
 from magnon_verl.volterra.cosim import cold, verilator, warm
-from magnon_verl.volterra.cosim.job import DESIGN, LIBRARY, Job, Report
+from magnon_verl.volterra.cosim.bench import Bench, Trial
+from magnon_verl.volterra.cosim.job import DESIGN, Job, Report
 from magnon_verl.volterra.cosim.task import TEST_MODULE, CocotbSettings, CocotbTask, Run
-from magnon_verl.volterra.verilog import gate
-from magnon_verl.volterra.verilog.design import Design, Port, Rejected
+from magnon_verl.volterra.equiv.checker import Checker
+from magnon_verl.volterra.equiv.second_opinion import overruled, reference_checker
+from magnon_verl.volterra.synthesis import as_netlist
+from magnon_verl.volterra.verilog.design import Design, Rejected
 from magnon_verl.volterra.verilog.flatten import flatten
 
+_LOOKS_INSIDE = re.compile(r"no child object|No such object")
+_SAW_UNKNOWN = re.compile(r"\b[01XZ]*X[01XZ]*\b|non-0/1")
 _PREPARATION = Budget(cpu_s=60)
 # Tests that let go of a signal expect the design to drive it.
 _FLOATING = re.compile(r"'[zZ]+'|\bRelease\(")
-
-
-@dataclass(frozen=True)
-class Bench:
-    """A task that has been checked, with its tests written out."""
-
-    task: CocotbTask
-    folder: Path
-    library: str
-    ports: tuple[tuple[Port, ...], ...] = ()
-    """The reference's ports in each run."""
-    stimulus: frozenset[str] = frozenset()
-    """Without a reference: the signals that the tests both drive and read back."""
-
-    def admit(self, response: str, run: Run) -> Design:
-        """The design in a response, checked under a run's parameters. Raises `Rejected`."""
-        parameters = run.parameters if self.task.wanted == self.task.top else None
-        return gate.admit(response, self.task.wanted, library=self.library, parameters=parameters)
-
-    def job(self, run: Run, text: str) -> Job:
-        """A run of the tests against a design's checked text."""
-        sources = {LIBRARY: self.library, DESIGN: text} if self.library else {DESIGN: text}
-        return Job(task=self.task, run=run, sources=sources, tests=self.folder)
-
-    def close(self) -> None:
-        """Remove the tests."""
-        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Verifier:
@@ -72,7 +54,7 @@ class Verifier:
                 (bench.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (bench.folder / name).write_text(text)
             if task.reference is not None:
-                return replace(bench, ports=self._try_reference(bench, task.reference))
+                return replace(bench, trials=self._try_reference(bench, task.reference))
             self._probe(bench)
             return replace(bench, stimulus=_stimulus(task.tests))
         except BaseException:
@@ -81,27 +63,34 @@ class Verifier:
 
     def judge(self, bench: Bench, response: str) -> Verdict:
         """The verdict on one response."""
-        partial, runs = self._settings.partial_credit, bench.task.runs
         first: Verdict | None = None
         shares: list[float] = []
+        opinions: list[Verdict] = []
         passed = 0
-        for number, run in enumerate(runs):
+        for number, run in enumerate(bench.task.runs):
+            trial = bench.trials[number] if bench.trials else None
             try:
-                design = bench.admit(response, run)
-                _check_interface(bench, design, number)
-                job = replace(bench.job(run, design.text), stop_at_failure=not partial)
-                report = self._simulate(job, self._budget)
+                report, opinion = self._judge_run(bench, response, run, trial)
             except Rejected as error:
                 return error.verdict
             passed += report.passed
             failure = _failure(report, run)
-            if failure and (not partial or report.outcome != "finished"):
+            if failure and (not self._settings.partial_credit or report.outcome != "finished"):
                 return failure
             first = first or failure
             shares.append(report.passed / max(report.planned, 1))
+            opinions += [opinion] if opinion else []
+        worst = min(opinions, key=lambda each: (each.score, each.reason == "proved"), default=None)
+        if not first and worst and worst.status == "fail":
+            first = overruled(worst)
         if first:
-            return first.model_copy(update={"score": sum(shares) / len(shares) / 2})
-        return Verdict.passed(f"Passed {passed} test{'s' * (passed != 1)}.")
+            score = sum(shares) / len(shares) / 2 if self._settings.partial_credit else 0.0
+            return first.model_copy(update={"score": score})
+        feedback = f"Passed {passed} test{'s' * (passed != 1)}."
+        if not worst:
+            return Verdict.passed(feedback)
+        score = worst.score or 1.0
+        return Verdict.passed(f"{feedback} {worst.feedback}", score=score, details=worst.details)
 
     def close(self) -> None:
         """End the simulator and remove the scratch space."""
@@ -116,20 +105,95 @@ class Verifier:
             return self._server.run(job, None if job.purpose == "answer" else budget.wall_s)
         return cold.run_on_icarus(job, limits)
 
-    def _try_reference(self, bench: Bench, reference: str) -> tuple[tuple[Port, ...], ...]:
-        ports = []
-        for run in bench.task.runs:
+    def _judge_run(
+        self, bench: Bench, response: str, run: Run, trial: Trial | None
+    ) -> tuple[Report, Verdict | None]:
+        """What the tests report, and the verdict of the comparison with the reference."""
+        design = bench.admit(response, run)
+        _check_interface(bench, design, trial)
+        must_synthesize = not bench.task.behavioural and (not trial or trial.synthesizes)
+        opinion = None
+        try:
+            if trial and trial.checker:
+                opinion = trial.checker.verdict(trial.checker.compare(design))
+                if opinion.reason == "proved" and trial.trusts_proof:
+                    count = trial.tests
+                    return Report(outcome="finished", planned=count, passed=count), opinion
+            netlist = None if trial and not trial.synthesizes else self._netlist(design)
+        except Rejected:
+            if must_synthesize:
+                raise
+            netlist = None
+        on_netlist = trial.on_netlist if trial else _can_stand_in(bench, design)
+        if netlist and on_netlist:
+            return self._test_hardware(bench, run, design, netlist), opinion
+        return self._test(bench.source_job(run, design)), opinion
+
+    def _test_hardware(self, bench: Bench, run: Run, design: Design, netlist: Design) -> Report:
+        report = self._test(bench.netlist_job(run, netlist))
+        said = " ".join([report.message, *(failure.message for failure in report.failures)])
+        if _LOOKS_INSIDE.search(said):
+            return self._test(bench.source_job(run, design))
+        if not (_SAW_UNKNOWN.search(said) and "always" in netlist.text):
+            return report
+        # Source can recover from an x where gates cannot, as through the default of a `case`.
+        try:
+            if _failure(self._test(bench.source_job(run, design)), run):
+                return report
+        except Rejected:
+            return report
+        zeroed = as_netlist(design, self._budget.cpu_s, zeroed=True)
+        return self._test(bench.netlist_job(run, zeroed))
+
+    def _test(self, job: Job) -> Report:
+        stop = not self._settings.partial_credit
+        return self._simulate(replace(job, stop_at_failure=stop), self._budget)
+
+    def _netlist(self, design: Design) -> Design:
+        return as_netlist(design, self._budget.cpu_s)
+
+    def _try_reference(self, bench: Bench, reference: str) -> tuple[Trial, ...]:
+        task, settings = bench.task, self._settings
+        is_compared = task.check_reference and settings.check_reference and not bench.is_wrapped
+
+        @cache
+        def checker_for(design: Design) -> Checker | None:
+            return reference_checker(task, design, self._budget.cpu_s, settings.unproved_score)
+
+        trials = []
+        for run in task.runs:
             try:
                 design = bench.admit(reference, run)
-                job = replace(bench.job(run, design.text), purpose="reference")
-                report = self._simulate(job, self._budget)
+                trial = self._trial(bench, run, design)
             except (Rejected, BudgetExceeded) as error:
                 raise TaskError(f"The reference does not pass: {error}") from None
-            _require_tests(report)
-            if failure := _failure(report, run):
-                raise TaskError(f"The reference does not pass: {failure.feedback} {report.message}")
-            ports.append(design.ports)
-        return tuple(ports)
+            if is_compared and trial.synthesizes:
+                trial = replace(trial, checker=checker_for(design))
+            trials.append(trial)
+        return tuple(trials)
+
+    def _trial(self, bench: Bench, run: Run, reference: Design) -> Trial:
+        def test(job: Job) -> Report:
+            return self._simulate(replace(job, purpose="reference"), self._budget)
+
+        netlist = report = None
+        with suppress(Rejected, BudgetExceeded):
+            netlist = self._netlist(reference)
+            if _can_stand_in(bench, reference):
+                report = test(bench.netlist_job(run, netlist))
+        on_netlist = report is not None and not _failure(report, run)
+        if not (report and on_netlist):
+            report = test(bench.source_job(run, reference))
+        _require_tests(report)
+        if failure := _failure(report, run):
+            raise TaskError(f"The reference does not pass: {failure.feedback} {report.message}")
+        return Trial(
+            ports=reference.ports,
+            tests=report.passed,
+            synthesizes=netlist is not None,
+            on_netlist=on_netlist,
+            checker=None,
+        )
 
     def _probe(self, bench: Bench) -> None:
         # An empty design tells as much on Icarus, and needs no C++ compiler.
@@ -156,10 +220,16 @@ def _require_tests(report: Report) -> None:
         raise TaskError("Every test is skipped, so no answer could pass.", "no_tests")
 
 
-def _check_interface(bench: Bench, design: Design, run: int) -> None:
+def _can_stand_in(bench: Bench, design: Design) -> bool:
+    """Whether the tests would find in a design's netlist the top module that they expect."""
+    has_arrays = any(port.bounds for port in design.ports)
+    return not (bench.task.behavioural or bench.is_wrapped or has_arrays)
+
+
+def _check_interface(bench: Bench, design: Design, trial: Trial | None) -> None:
     """A design that turns an input into an output or a variable chooses its own stimulus."""
-    if bench.ports:
-        design.require_ports(bench.ports[run])
+    if trial:
+        design.require_ports(trial.ports)
     elif design.top == bench.task.top:
         inputs = {port.name for port in design.ports if port.direction == "input"}
         for name in sorted(bench.stimulus - inputs):

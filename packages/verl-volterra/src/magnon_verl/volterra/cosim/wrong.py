@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from magnon_verl.core import WrongAnswer
-from magnon_verl.volterra.cosim.verifier import Bench
+from magnon_verl.volterra.cosim.bench import Bench
 from magnon_verl.volterra.equiv.checker import distinct_mutants
 from magnon_verl.volterra.verilog import mutate
 from magnon_verl.volterra.verilog.design import Rejected
@@ -23,4 +23,5 @@ def trivial_answers(bench: Bench, solution: str | None) -> Iterator[WrongAnswer]
 
 def mutants(bench: Bench, solution: str, rng: Random) -> Iterator[WrongAnswer]:
     """Mutants of a solution that passes, less those that yosys proves to behave the same."""
-    return distinct_mutants(bench.admit(solution, bench.task.runs[0]), rng)
+    checker = bench.trials[0].checker if bench.trials else None
+    return distinct_mutants(bench.admit(solution, bench.task.runs[0]), rng, checker)

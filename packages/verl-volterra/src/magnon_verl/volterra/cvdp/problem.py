@@ -16,6 +16,7 @@ from magnon_verl.volterra.verilog.flatten import parse
 from magnon_verl.volterra.verilog.gate import definitions
 from magnon_verl.volterra.verilog.mutate import fenced
 
+_CATEGORIES = ("family", "difficulty")
 _VERILOG = (".v", ".sv", ".vh", ".svh")
 
 
@@ -40,6 +41,7 @@ class Problem(BaseModel):
     input: _Input
     output: _Output
     harness: _Harness = _Harness()
+    categories: tuple[str, ...] = ()
 
     def row(self, max_runs: int, note: Callable[[str], None]) -> TaskRow:
         """The task. Raises `Unusable`."""
@@ -68,6 +70,8 @@ class Problem(BaseModel):
                 files=files,
                 library=library,
                 reference=reference,
+                # The tests state the task; the solution is one design of many that pass them.
+                check_reference=False,
                 runs=_runs([each.run for each in found], main, max_runs),
                 simulator="verilator" if first.simulator == "verilator" else "icarus",
                 timescale=first.timescale.replace(" ", ""),
@@ -80,6 +84,7 @@ class Problem(BaseModel):
             prompt=_prompt(self.input.prompt, self.input.context, module),
             task=task.model_dump(mode="json", exclude_defaults=True) | {"seed": 0},
             solution=reference and fenced(reference),
+            tags={"origin": module, **dict(zip(_CATEGORIES, self.categories, strict=False))},
         )
 
     def _designs(self, simulation: Simulation) -> tuple[str, str | None]:

@@ -15,7 +15,7 @@ from magnon_verl.volterra.verilog import gate
 from magnon_verl.volterra.verilog.design import Design, Rejected
 from magnon_verl.volterra.verilog.source import Source
 
-_WIRE = "volterra_assume"
+_WIRE, _BAD = "volterra_assume", "bad_assume"
 
 
 def legal_inputs(
@@ -33,12 +33,12 @@ def legal_inputs(
         netlist = synthesize(design, cpu_s)
         circuit = gates.build(replace(netlist, outputs={_WIRE: netlist.wires[_WIRE]}), aig)
     except Rejected as error:
-        raise TaskError(f"`assume` is not an expression over the inputs: {error}") from None
+        raise TaskError(f"`assume` is not an expression over the inputs: {error}", _BAD) from None
     (legal,) = circuit.outputs[_WIRE]
     variables = [bit for word in data.values() for bit in word]
     if not set(aig.cone([legal])[0]) <= set(variables):
-        raise TaskError("`assume` may read the inputs only, and no clock, register or x.")
+        raise TaskError("`assume` may read the inputs only, and no clock, register or x.", _BAD)
     found = solver.search(Miter(aig, legal, {}), cpu_s).counterexample
     if not found:
-        raise TaskError("No input satisfies `assume`, so every answer would pass.")
+        raise TaskError("No input satisfies `assume`, so every answer would pass.", _BAD)
     return legal, {variable: found[-1].get(variable, 0) & 1 for variable in variables}

@@ -58,6 +58,16 @@ class Checker:
         """Whether the prover has a whole model of the reference."""
         return not self._why_unprovable
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether a proof covers all that the reference does, with nothing left open."""
+        return self._prover is not None and self._prover.is_exact
+
+    @property
+    def has_initial_values(self) -> bool:
+        """Whether a register of the reference has a value at power-up."""
+        return self._prover is not None and self._prover.has_initial_values
+
     def judge(self, response: str) -> Verdict:
         """The verdict. Its `details` say which method decided."""
         try:
@@ -105,8 +115,7 @@ class Checker:
 
     def mutants(self, solution: str, rng: Random) -> Iterator[WrongAnswer]:
         """Mutants of a solution, without those that are proved to match the reference."""
-        design = self.admit(solution)
-        return mutate.mutants(design, rng, lambda text: self.is_proved(replace(design, text=text)))
+        return distinct_mutants(self.admit(solution), rng, self)
 
     def _model(self) -> None:
         """Set up the prover, and find out how far it can be relied on."""
@@ -161,13 +170,15 @@ class Checker:
             raise Rejected("unproved", "The design is beyond the prover, which `assume` needs.")
         if as_source:
             with suppress(Rejected):
-                return self._source_tracer.compare(answer, answer.text, self.cpu_s)
+                source = gate.for_icarus(answer)
+                return self._source_tracer.compare(source, answer.text, self.cpu_s)
         tracer = self._source_tracer if self._needs_source else self._netlist_tracer
         return tracer.compare(as_netlist(answer, self.cpu_s), answer.text, self.cpu_s)
 
     @cached_property
     def _source_tracer(self) -> Tracer:
-        return Tracer(self.task, self.reference, self.interface, literals(self.reference.text))
+        source = gate.for_icarus(self.reference)
+        return Tracer(self.task, source, self.interface, literals(self.reference.text))
 
     @cached_property
     def _netlist_tracer(self) -> Tracer:
@@ -176,11 +187,13 @@ class Checker:
         return Tracer(self.task, netlist, self.interface, literals(self.reference.text))
 
 
-def distinct_mutants(design: Design, rng: Random) -> Iterator[WrongAnswer]:
-    """Mutants of a design, without those that are proved to match it."""
+def distinct_mutants(
+    design: Design, rng: Random, checker: Checker | None = None
+) -> Iterator[WrongAnswer]:
+    """Mutants of a design, without those that are proved to match it, or `checker`'s reference."""
     task = EquivTask(top=design.top, reference=design.text, library=design.library)
     try:
-        checker = Checker(task, _MUTANT_CPU_S)
+        checker = checker or Checker(task, _MUTANT_CPU_S)
     except TaskError:
         return mutate.mutants(design, rng)
     return mutate.mutants(design, rng, lambda text: checker.is_proved(replace(design, text=text)))

@@ -69,6 +69,8 @@ class Interface:
     clocks: tuple[str, ...]
     resets: Mapping[str, int]
     """The level at which each acts."""
+    asynchronous: tuple[str, ...] = ()
+    """The resets that do not wait for a clock."""
 
     @cached_property
     def inputs(self) -> dict[str, Field]:
@@ -123,7 +125,8 @@ def find_interface(
         resets = {name: found[name] for name in others if name in found}
     if both := set(clocks) & set(resets):
         raise TaskError(f"`{min(both)}` cannot be both a clock and a reset.")
-    return Interface(design.ports, tuple(dict.fromkeys(clocks)), resets)
+    asynchronous = tuple(name for name in resets if name in uses.asynchronous)
+    return Interface(design.ports, tuple(dict.fromkeys(clocks)), resets, asynchronous)
 
 
 def _packed(ports: Sequence[Port]) -> dict[str, Field]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from magnon_verl.volterra.equiv.interface import Interface
 from magnon_verl.volterra.equiv.machine import Inputs
-from magnon_verl.volterra.netlist.aig import FALSE
+from magnon_verl.volterra.netlist.aig import FALSE, TRUE
 from magnon_verl.volterra.netlist.circuit import Circuit, Register
 from magnon_verl.volterra.netlist.words import resized
 
@@ -39,6 +39,35 @@ def with_synchronous_resets(circuit: Circuit, inputs: Inputs) -> Circuit:
         return Register(register.value, register.initial, edges)
 
     return replace(circuit, registers=list(map(clocked, circuit.registers)))
+
+
+def forgetful(reference: Circuit, inputs: Inputs) -> Circuit:
+    """The reference with x, after a reset, in each register that the reset does not set."""
+    aig, resetting = reference.aig, reference.aig.some(inputs.resets)
+    acting = {reset & ~1: TRUE ^ reset & 1 for reset in inputs.resets}
+    lost = {each.value: aig.variable("x", "lost", each.value) for each in reference.registers}
+    pins = [pin for register in reference.registers for pin in register.pins]
+    in_reset = dict(zip(pins, aig.substitute(pins, acting | lost), strict=True))
+    names = inputs.interface.resets
+    at_once = aig.some(
+        reset
+        for name, reset in zip(names, inputs.resets, strict=True)
+        if name in inputs.interface.asynchronous
+    )
+
+    def forgetting(register: Register) -> Register:
+        is_set = all(in_reset[data] <= TRUE for _, data in register.edges)
+        if is_set or register.load != FALSE or register.initial is not None:
+            return register
+        edges = tuple(
+            (clock, aig.choose(resetting, in_reset[data], data)) for clock, data in register.edges
+        )
+        return Register(register.value, None, edges, at_once, lost[register.value])
+
+    registers = list(map(forgetting, reference.registers))
+    if not inputs.resets or registers == reference.registers:
+        return reference
+    return replace(reference, registers=registers, unknowns=[*reference.unknowns, *lost.values()])
 
 
 def with_ports_of(circuit: Circuit, interface: Interface) -> Circuit:

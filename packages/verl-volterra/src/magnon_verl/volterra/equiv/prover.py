@@ -48,7 +48,13 @@ class Prover:
         self._numbers = literals(design.text)
         circuit = gates.build(netlist, Aig())
         self.inputs = _inputs(task, design, circuit, cpu_s)
-        self._circuit = self._loosened(circuit)
+        whole = self._loosened(circuit)
+        self._circuit = whole if task.survives_reset else leeway.forgetful(whole, self.inputs)
+        has_initial_values = any(register.initial is not None for register in circuit.registers)
+        lenient = self._circuit is not whole or (has_initial_values and not task.initial_values)
+        self.is_exact = task.reset_timing and not task.assume and not lenient
+        """Whether a proof covers all that the reference does, with nothing left open."""
+        self.has_initial_values = has_initial_values
         self._simulator: Simulator | None = None
         self._quick: list[Frame] = []
         self._expected: list[Rails] = []

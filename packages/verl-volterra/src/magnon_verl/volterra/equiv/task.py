@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from magnon_verl.core import Task
+from magnon_verl.volterra.equiv.rules import ReferenceRules
 from magnon_verl.volterra.verilog.line_range import LineRange
 
 
-class EquivTask(Task):
+class EquivTask(ReferenceRules):
     """Behave as the reference does, wherever its outputs are defined."""
 
     top: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
@@ -21,14 +21,10 @@ class EquivTask(Task):
     """Values for the parameters of `top` in both designs. A string is an expression or a type."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
-    assume: str | None = None
-    """A Verilog expression over the inputs. Inputs for which it is false are never tried."""
     initial_values: bool = True
     """False if the prompt does not state the reference's initial values: they are not compared."""
-    reset_timing: bool = True
-    """False if the prompt does not say whether resets are synchronous: either kind passes."""
-    behavioural: bool = False
-    """Accept an answer that cannot be synthesized, and simulate its source."""
+    survives_reset: bool = True
+    """False if a register that the reference does not reset may hold anything after a reset."""
     seed: int = 0
     """Seeds the random stimulus."""
     cycles: int = Field(default=1000, ge=16, le=100_000)

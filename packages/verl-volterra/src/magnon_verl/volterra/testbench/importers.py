@@ -1,16 +1,17 @@
-"""Imports VerilogEval and RTLLM as `volterra.testbench` tasks."""
+"""Imports VerilogEval, ChipBench and RTLLM as `volterra.testbench` tasks."""
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from magnon_verl.core import Importer, InputError, Settings, TaskRow
+from magnon_verl.core import Importer, InputError, Settings, Tags, TaskRow
 from magnon_verl.core.files import read_text
 from magnon_verl.volterra.testbench.task import FILE_NAME, TestbenchTask
 from magnon_verl.volterra.verilog.design import Rejected
 
 _IDS_SHOWN = 8
+_DATASET = "dataset_"
 _OWN_REFERENCE = re.compile(r'(?m)^[ \t]*`include\s*"(?:\./)?verified_[^"\n]*"')
 _PASSED = r"(?i)Your Design Passed"
 
@@ -27,6 +28,14 @@ class _Benchmark(Importer[Settings]):
     @abstractmethod
     def problem(self, marker: Path, told: Callable[[str], None]) -> tuple[str, TestbenchTask]:
         """A problem's prompt and task. `told` hears of each mend."""
+
+    def tags(self, marker: Path) -> Tags:
+        """A problem's tags. Its folder is its family."""
+        return {"family": marker.parent.parent.name, "origin": self.name(marker)}
+
+    def ids(self, markers: Sequence[Path]) -> list[str]:
+        """The id of each problem."""
+        return [self.name(marker) for marker in markers]
 
     def fault(self, task: TestbenchTask) -> str | None:
         """Why a mended task is still broken, if the importer runs its tasks."""
@@ -47,8 +56,8 @@ class _Benchmark(Importer[Settings]):
         mended: dict[str, list[str]] = {}
         first: dict[str, Path] = {}
         kept = 0
-        for marker in markers:
-            if first.setdefault(name := self.name(marker), marker) != marker:
+        for name, marker in zip(self.ids(markers), markers, strict=True):
+            if first.setdefault(name, marker) != marker:
                 raise InputError(
                     f"{first[name]} and {marker} are both the problem {name}; "
                     "give a folder that holds one copy of the benchmark."
@@ -69,6 +78,7 @@ class _Benchmark(Importer[Settings]):
                 prompt=prompt,
                 task=task.model_dump(mode="json", exclude_defaults=True),
                 solution=fenced(task.reference),
+                tags=self.tags(marker.resolve()),
             )
             kept += 1
         if not kept:
@@ -79,7 +89,7 @@ class _Benchmark(Importer[Settings]):
 
 
 class VerilogEvalImporter(_Benchmark):
-    """VerilogEval v2: a folder of ProbNNN_name_prompt.txt, _ref.sv and _test.sv files."""
+    """VerilogEval v2 or ChipBench: a folder of ProbNNN_name_prompt.txt, _ref.sv and _test.sv."""
 
     marker = "*_test.sv"
 
@@ -91,8 +101,20 @@ class VerilogEvalImporter(_Benchmark):
     def name(self, marker: Path) -> str:
         return marker.name.removesuffix("_test.sv")
 
+    def ids(self, markers: Sequence[Path]) -> list[str]:
+        # ChipBench numbers the problems of each of its folders apart.
+        families = {marker.parent.name for marker in markers}
+        if len(families) > 1 and all(name.startswith(_DATASET) for name in families):
+            return [f"{m.parent.name.removeprefix(_DATASET)}/{self.name(m)}" for m in markers]
+        return super().ids(markers)
+
+    def tags(self, marker: Path) -> Tags:
+        # ChipBench makes several problems from one design, under different numbers.
+        origin = re.sub(r"^Prob\d+_", "", self.name(marker))
+        return {"family": marker.parent.name.removeprefix(_DATASET), "origin": origin}
+
     def problem(self, marker: Path, told: Callable[[str], None]) -> tuple[str, TestbenchTask]:
-        from magnon_verl.volterra.testbench import mend
+        from magnon_verl.volterra.testbench import mend, prompts, supplied
         from magnon_verl.volterra.verilog import gate
 
         prompt, golden, testbench = (
@@ -100,21 +122,29 @@ class VerilogEvalImporter(_Benchmark):
             for part in ("prompt.txt", "ref.sv", "test.sv")
         )
         reference = mend.renamed(golden, "RefModule", "TopModule").strip()
-        design = gate.check(reference, "TopModule")
+        macros, modules = supplied.macros(testbench, reference), supplied.modules(prompt, reference)
+        if macros or modules:
+            told("gave the reference the macros of its testbench and the modules of its prompt")
+        design = gate.check(f"{macros}{reference}\n{modules}", "TopModule")
         testbench = mend.mend_testbench(testbench, ("RefModule", "TopModule"), design, told)
         # The testbench holds the reference too, so its helpers must not clash with an answer's.
+        golden = f"{golden}\n{modules}" if modules else golden
         for helper in set(design.modules) - {"TopModule"}:
             golden = mend.renamed(golden, helper, f"Ref_{helper}")
         task = TestbenchTask(
             top="TopModule",
             testbench=f"{testbench}\n{golden}",
             reference=reference,
+            library=macros + modules,
             # Reaching the testbench's own TIMEOUT is no fault if the reference gets no further.
             pass_pattern=r"(?m)^Mismatches: 0 in ([1-9]\d*) samples",
             # These testbenches compare with `===` already.
             catch_unknowns=False,
         )
-        return mend.mend_prompt(prompt, design, told), task
+        prompt = supplied.with_macros(
+            mend.mend_prompt(prompt, design, told), macros, reference, told
+        )
+        return prompt, prompts.with_leeway(task, prompt, design)
 
 
 class RtllmImporter(_Benchmark):
@@ -131,7 +161,7 @@ class RtllmImporter(_Benchmark):
         return races.fault(task)
 
     def problem(self, marker: Path, told: Callable[[str], None]) -> tuple[str, TestbenchTask]:
-        from magnon_verl.volterra.testbench import mend, races
+        from magnon_verl.volterra.testbench import mend, prompts, races
         from magnon_verl.volterra.verilog import gate
         from magnon_verl.volterra.verilog.source import Source
 
@@ -169,4 +199,7 @@ class RtllmImporter(_Benchmark):
         )
         prompt = mend.mend_prompt(read_text(folder / "design_description.txt"), design, told)
         prompt = mend.with_parameters(prompt, testbench, design, told)
+        task = prompts.with_protocol(
+            prompts.with_leeway(task, prompt, design), prompt, design, told
+        )
         return prompt, races.settled(task, design, told)

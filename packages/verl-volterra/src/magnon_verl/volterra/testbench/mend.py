@@ -7,9 +7,11 @@ from typing import Any
 from pyslang.syntax import SyntaxKind
 
 from magnon_verl.volterra.verilog.design import Design, Port, Rejected
-from magnon_verl.volterra.verilog.source import Source, nodes
+from magnon_verl.volterra.verilog.source import Source, nodes, tokens
 
 Told = Callable[[str], None]
+
+_FLOATS = re.compile(r"'[bodh]?z", re.IGNORECASE)
 
 
 def renamed(text: str, old: str, new: str) -> str:
@@ -37,7 +39,19 @@ def mend_testbench(text: str, instances: Iterable[str], design: Design, told: To
         if instantiation.type.valueText in instances:
             for instance in nodes(instantiation.instances):
                 _mend_connections(source, nodes(instance.connections), design.ports, told)
+    if _FLOATS.search(design.text):
+        _mend_comparisons(source, told)
     return source.text
+
+
+def _mend_comparisons(source: Source, told: Told) -> None:
+    """`a === (a ^ b ^ a)` lets an x in `a` match anything, but is false for a z."""
+    kinds = (SyntaxKind.CaseEqualityExpression, SyntaxKind.CaseInequalityExpression)
+    for comparison in source.find(*kinds):
+        left, right = ("".join(tokens(side)) for side in (comparison.left, comparison.right))
+        if right.startswith(f"({left}^") and right.endswith(f"^{left})"):
+            source.replace(comparison.left, f"~(~{source.spelling(comparison.left)})")
+            told("let the testbench accept an output that floats where the reference's does")
 
 
 def mend_prompt(prompt: str, design: Design, told: Told) -> str:

@@ -39,7 +39,9 @@ def settled(task: TestbenchTask, design: Design, told: Told) -> TestbenchTask:
 def fault(task: TestbenchTask) -> str | None:
     """Why the reference does not pass."""
     try:
-        Testbench(task, _REFERENCE_CPU_S, _REFERENCE_CPU_S)
+        Testbench(
+            task.model_copy(update={"check_reference": False}), _REFERENCE_CPU_S, _REFERENCE_CPU_S
+        )
     except TaskError as error:
         return str(error)
     return None

@@ -10,6 +10,9 @@ module volterra_report;
   endfunction
   initial wait (ending) $finish;
 
+  // scope.py has the reference log its inputs here.
+  integer inputs = $fopen("volterra_inputs.txt", "w");
+
   // unknowns.py routes the testbench's decisions through here.
   integer unknowns = $fopen("volterra_unknowns.txt", "w");
   function automatic logic decide(input integer place, input logic truth);

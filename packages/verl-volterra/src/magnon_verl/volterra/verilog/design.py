@@ -49,6 +49,8 @@ class Design:
     """The names that `text` defines."""
     library: str = ""
     """The task's own Verilog that `text` may use, flattened in the same way."""
+    parameters: tuple[tuple[str, str], ...] = ()
+    """The name and value of each whole-number parameter of the top module."""
 
     def require_ports(self, wanted: tuple[Port, ...]) -> None:
         """Raise `Rejected` unless these ports are there, with their directions and widths."""

@@ -24,7 +24,7 @@ from pyslang.syntax import SyntaxKind
 from magnon_verl.volterra.verilog.design import Design, Direction, Port, Rejected
 from magnon_verl.volterra.verilog.extract import extract
 from magnon_verl.volterra.verilog.flatten import flatten, parse, printed, quoted, raise_errors
-from magnon_verl.volterra.verilog.lower import lowered
+from magnon_verl.volterra.verilog.lower import lowered, without_checks
 from magnon_verl.volterra.verilog.parameters import with_defaults
 
 _PRINTING = ("display", "write", "strobe", "monitor")
@@ -73,6 +73,7 @@ _DEFINITIONS = (
     SyntaxKind.PackageDeclaration,
     SyntaxKind.UdpDeclaration,
 )
+_RECURSION_CHECKED = 4
 _GENERATES = (SyntaxKind.IfGenerate, SyntaxKind.CaseGenerate, SyntaxKind.LoopGenerate)
 AS_LENIENT_AS_SIMULATORS = (
     CompilationFlags.AllowUseBeforeDeclare
@@ -137,7 +138,7 @@ def check(
     `library` is trusted Verilog that the design may instantiate, `parameters` override those of
     `top`, and `allow` names further system tasks, such as `$readmemh`.
     """
-    text, library = lowered(flatten(source)), _flat_library(library)
+    text, library = without_checks(flatten(source)), _flat_library(library)
     if parameters:
         text = with_defaults(text, top, parameters)
     sources = pyslang.SourceManager()
@@ -157,17 +158,27 @@ def check(
     if generates:
         # Under other parameters, a simulator takes branches that this elaboration did not.
         flags = AS_LENIENT_AS_SIMULATORS | CompilationFlags.CheckUninstantiated
-        every_branch = _elaborate(trees, top, flags)
+        depth = _RECURSION_CHECKED if any(map(_is_recursive, trees)) else None
+        every_branch = _elaborate(trees, top, flags, depth)
         diagnostics = every_branch.getAllDiagnostics()
         raise_errors((each for each in diagnostics if each.code in _UNRESOLVED), sources)
         _check_inputs(every_branch.getRoot().topInstances[0], sources)
         _check_dotted_names(tree, every_branch.getRoot())
-    return Design(top, text, _ports(instances[0]), definitions(tree), library)
+    ports, values = _ports(instances[0]), _parameters(instances[0])
+    return Design(top, text, ports, definitions(tree), library, values)
+
+
+def for_icarus(design: Design) -> Design:
+    """The design, rewritten where Icarus is stricter than other simulators."""
+    text, library = lowered(design.text), lowered(design.library)
+    if (text, library) == (design.text, design.library):
+        return design
+    return check(text, design.top, library=library)
 
 
 @lru_cache(maxsize=16)
 def _flat_library(library: str) -> str:
-    return lowered(flatten(library)) if library.strip() else ""
+    return without_checks(flatten(library)) if library.strip() else ""
 
 
 def definitions(tree: Any) -> tuple[str, ...]:
@@ -232,8 +243,22 @@ def _check_dotted_names(tree: Any, root: Any) -> None:
     tree.root.visit(lookup_table={SyntaxKind.ScopedName: on_name})
 
 
-def _elaborate(trees: list[Any], top: str, flags: int) -> Any:
+def _is_recursive(tree: Any) -> bool:
+    """Whether a module instantiates itself, so that taking every branch would never end."""
+    instantiations: list[Any] = []
+    tree.root.visit(lookup_table={SyntaxKind.HierarchyInstantiation: instantiations.append})
+    for instantiation in instantiations:
+        module = instantiation.parent
+        while module is not None and module.kind != SyntaxKind.ModuleDeclaration:
+            module = module.parent
+        if module is not None and module.header.name.valueText == instantiation.type.valueText:
+            return True
+    return False
+
+
+def _elaborate(trees: list[Any], top: str, flags: int, depth: int | None = None) -> Any:
     options = CompilationOptions()
+    options.maxInstanceDepth = depth or options.maxInstanceDepth
     options.topModules = {top}
     options.flags = flags
     compilation = Compilation(pyslang.Bag([options]))
@@ -311,3 +336,11 @@ def _ports(top: Any) -> tuple[Port, ...]:
             bounds = (kind.range.left, kind.range.right) if array else None
             ports.append(Port(port.name, direction, kind.bitstreamWidth, kind.isSigned, bounds))
     return tuple(ports)
+
+
+def _parameters(top: Any) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (parameter.name, str(parameter.value))
+        for parameter in top.body.parameters
+        if parameter.kind == SymbolKind.Parameter and parameter.type.isIntegral and parameter.value
+    )

@@ -1,4 +1,4 @@
-"""Rewrites what models rightly write, but Icarus or the gate would refuse, in plainer terms.
+"""Rewrites what models rightly write, but the gate or Icarus would refuse, in plainer terms.
 
 The gate checks the result, so no rewrite needs to be trusted.
 """
@@ -35,10 +35,22 @@ _ENUM_METHOD = re.compile(r"(?<=[\w\]])\s*\.\s*(?:first|last|next|prev|num|name)
 _LABELS = "volterra_labels_"
 
 
+_Rewrites = tuple[tuple[re.Pattern[str], Callable[[Source], None]], ...]
+
+
+def without_checks(text: str) -> str:
+    """Flattened text, less the assertions and guards that are no part of its hardware."""
+    return _rewritten(text, _CHECKS)
+
+
 def lowered(text: str) -> str:
-    """Flattened text, with the same behaviour at its ports."""
+    """Flattened text that Icarus may compile, for where a netlist cannot stand in for it."""
+    return _rewritten(text, _FOR_ICARUS)
+
+
+def _rewritten(text: str, rewrites: _Rewrites) -> str:
     # Macros can leave a directive behind, which the gate refuses and nothing must obey.
-    for trigger, rewrite in _REWRITES if "`" not in text else ():
+    for trigger, rewrite in rewrites if "`" not in text else ():
         if trigger.search(text):
             rewrite(source := Source(text))
             text = source.text
@@ -73,27 +85,6 @@ def _drop_guard_endings(source: Source) -> None:
             if outer is not None:
                 elaborated = call.kind == SyntaxKind.ElabSystemTask
                 source.replace(call, "initial " * elaborated + "begin end")
-
-
-def _drop_if_qualifiers(source: Source) -> None:
-    for statement in source.find(SyntaxKind.ConditionalStatement):
-        if (qualifier := statement.uniqueOrPriority).rawText:
-            source.replace_token(qualifier, "")
-
-
-def _spell_out_inside(source: Source) -> None:
-    for test in source.outermost(SyntaxKind.InsideExpression):
-        value, choices = f"({source.spelling(test.expr)})", []
-        for item in nodes(test.ranges.valueRanges):
-            if item.kind == SyntaxKind.ValueRangeExpression:
-                low, high = source.spelling(item.left), source.spelling(item.right)
-                bounds = [
-                    f"{value} {op} ({end})" for op, end in ((">=", low), ("<=", high)) if end != "$"
-                ]
-                choices.append(" && ".join(bounds))
-            else:
-                choices.append(f"{value} ==? ({source.spelling(item)})")
-        source.replace(test, f"({' || '.join(choices)})")
 
 
 def _enums_as_vectors(source: Source) -> None:
@@ -166,11 +157,11 @@ def _hoist(source: Source, declaration: Any, above: Any) -> None:
     source.replace(declaration, stays)
 
 
-_REWRITES: tuple[tuple[re.Pattern[str], Callable[[Source], None]], ...] = (
+_CHECKS: _Rewrites = (
     (re.compile(r"\b(?:property|sequence)\b"), _drop_concurrent_assertions),
     (re.compile(r"\$(?:finish|fatal|stop)\b"), _drop_guard_endings),
-    (re.compile(r"\b(?:unique0?|priority)\s+if\b"), _drop_if_qualifiers),
-    (re.compile(r"\binside\b"), _spell_out_inside),
+)
+_FOR_ICARUS: _Rewrites = (
     (re.compile(r"\benum\b"), _enums_as_vectors),
     (
         re.compile(r"(?s)\A(?>.*?\b(?:always\w*|assign)\b).*?[;d]\s+(?:wire|reg|logic|integer)\b"),

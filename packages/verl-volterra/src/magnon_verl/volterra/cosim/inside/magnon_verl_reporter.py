@@ -24,14 +24,14 @@ import cocotb._shutdown
 import cocotb.handle
 import cocotb.regression
 import cocotb.simulator
-from cocotb.regression import RegressionManager, RegressionMode, SimFailure
+import magnon_verl_cocotb1
+from cocotb.regression import RegressionManager, RegressionMode
 from cocotb.simtime import get_sim_time
+from magnon_verl_messages import describe
 
 _WATCH_S = 0.05
 _PROBE_CPU_S = 10
 _FAILURES_SHOWN = 3
-# Addresses and folders change from run to run, and feedback must not.
-_UNSTABLE = re.compile(r" at 0x[0-9a-f]+|/\S*/(?:tests-\w+|job|magnon-verl-\w+)/")
 _OPTIONAL = (
     *(ast.IfExp, ast.BoolOp, ast.Lambda, ast.NamedExpr),
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
@@ -63,6 +63,7 @@ class Manager(RegressionManager):
             tests = [test for test in self._test_queue if re.search(pattern, test.fullname)]
         self.planned = len(tests)
         if self.orders["probe"]:
+            _require_cocotb_names(self.orders["tests"])
             for test in tests:
                 _require_names(test.func)
 
@@ -87,7 +88,8 @@ class Manager(RegressionManager):
             return
         self.failures += 1
         if len(self.shown) < _FAILURES_SHOWN:
-            message = _describe(found["result"]) if found["result"] else found["msg"]
+            error = found["result"]
+            message = describe(error, self.orders["tests"]) if error else found["msg"]
             name, now = self._test.name[:100], get_sim_time("ns")
             self.shown.append({"test": name, "time_ns": now, "message": message})
         if self.orders["stop_at_failure"]:
@@ -102,6 +104,7 @@ class Manager(RegressionManager):
 def warm_up() -> None:
     """Do the work that is the same for every job."""
     Manager.setup_pytest_assertion_rewriting()
+    magnon_verl_cocotb1.install()
     # Nobody reads the log, and some tests spend most of their time writing it.
     logging.disable(logging.INFO)
 
@@ -126,7 +129,8 @@ def run() -> None:
     try:
         manager.load()
     except BaseException as error:
-        _report("inconclusive" if Manager.touched else "unloadable", message=_describe(error))
+        outcome = "inconclusive" if Manager.touched else "unloadable"
+        _report(outcome, message=describe(error, orders["tests"]))
     manager.start_regression()
     cocotb._shutdown.register(manager._on_sim_end)
 
@@ -212,12 +216,26 @@ def _require_names(function: Any) -> None:
             return
 
 
-def _describe(error: BaseException) -> str:
-    """The exception without its traceback, which would show the tests' model of the design."""
-    if isinstance(error, SimFailure):
-        return "the simulation ran out of events while the test was still waiting"
-    lines = [line.strip() for line in str(error)[:2000].splitlines()]
-    text = "; ".join(line for line in lines[:2] if line and not line.startswith("+"))
-    if not isinstance(error, AssertionError):
-        text = f"{type(error).__name__}: {text}"
-    return _UNSTABLE.sub("", text)[:400].encode(errors="replace").decode()
+def _require_cocotb_names(folder: str) -> None:
+    """Raise `AttributeError` if a test file uses a name that this cocotb does not have."""
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") or ""
+        if not file.startswith(folder):
+            continue
+        text = Path(file).read_text()
+        for node in ast.walk(ast.parse(text)):
+            if not isinstance(node, ast.Attribute) or not isinstance(node.ctx, ast.Load):
+                continue
+            owner = sys.modules.get(ast.unparse(node.value)) if _is_cocotb(node.value) else None
+            # A file that quotes the name asks whether it is there.
+            guard = rf"['\"]{node.attr}['\"]|except AttributeError"
+            if owner and not hasattr(owner, node.attr) and not re.search(guard, text):
+                raise AttributeError(
+                    f"cocotb {cocotb.__version__} has no {ast.unparse(node)} (line {node.lineno})"
+                )
+
+
+def _is_cocotb(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and node.id == "cocotb"

@@ -65,7 +65,8 @@ def suite_bench(
         limits[place] = _PATIENCE * int(measured[2]) + 1000
         if place + 1 == int(measured[1]):
             break
-    whole = task(SUITE_LIMITS_NS=json.dumps(limits)) | {"reference": module.text}
+    whole = task(SUITE_LIMITS_NS=json.dumps(limits))
+    whole |= {"reference": module.text, "check_reference": False}
     return Workbench(module, scorer, options, reward=COCOTB, task=whole)
 
 
