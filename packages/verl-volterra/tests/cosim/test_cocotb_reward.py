@@ -69,7 +69,8 @@ def test_verilator_passes_the_right_design_and_fails_a_wrong_one(judge, cases):
 )
 def test_a_stalled_simulation_ends_before_its_budget(judge, loop):
     design = WIRE.replace("endmodule", f"reg t = 0; {loop} endmodule")
-    assert outcome(judge(design, module(COPIES), stall_s=0.1)) == ("timeout", "stalled")
+    verdict = judge(design, module(COPIES), stall_s=0.1, behavioural=True)
+    assert outcome(verdict) == ("timeout", "stalled")
 
 
 def test_slow_python_in_the_tests_is_not_a_stall(judge):
@@ -82,8 +83,8 @@ def test_a_design_over_its_budget_times_out_and_the_next_is_scored(judge):
     greedy = WIRE.replace("endmodule", "int d[]; initial d = new[200000000]; endmodule")
     waits = module("dut.a.value = 1\nwhile dut.y.value != 1: await Timer(1, 'us')")
     with configured(timeout_s=1, memory_mb=400) as tight:
-        assert outcome(judge(endless, waits, tight)) == ("timeout", "cpu_limit")
-        assert judge(greedy, waits, tight).status == "timeout"
+        assert outcome(judge(endless, waits, tight, behavioural=True)) == ("timeout", "cpu_limit")
+        assert judge(greedy, waits, tight, behavioural=True).status == "timeout"
         assert judge(WIRE, waits, tight).status == "pass"
 
 

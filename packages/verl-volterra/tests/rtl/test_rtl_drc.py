@@ -110,7 +110,7 @@ def test_a_clean_wrong_design_scores_below_a_dirty_right_one(judge):
     weights = {"volterra.equiv": 0.7, "volterra.rtl_drc": 0.3}
     task = {"top": "m", "reference": module("assign y = a;")}
     dirty = judge(weights, task, module("wire t; assign t = a; assign t = a & a; assign y = t;"))
-    clean = judge(weights, task, module("assign y = b;"))
+    clean = judge(weights, task, module("assign y = ~a;"))
     assert (dirty.status, dirty.score, clean.status, clean.score) == ("pass", 0.7, "fail", 0.3)
 
 
@@ -123,9 +123,23 @@ def test_weights_that_let_the_rules_outweigh_function_are_refused(judge, weight)
     assert "score" in verdict.feedback
 
 
-def test_the_audit_kills_planted_faults_and_warns_that_the_rules_alone_are_weak(scorer):
+def test_the_audit_kills_planted_faults_and_constant_outputs(scorer):
     solution = f"```verilog\n{module('assign y = a;')}```"
     row = TaskRow(id="t", reward="volterra.rtl_drc", task={"top": "m"}, solution=solution)
     finding = Auditor(scorer).audit(row)
     assert (finding.mutants, finding.killed) == (4, 4)
-    assert "trivial_answer_passes: every output constant 0" in finding.problems
+    assert finding.sound, finding.problems
+
+
+@pytest.mark.parametrize("lazy", ["assign y = 0;", "assign y = a;", "assign y = b & 0;"])
+def test_a_stub_earns_no_more_for_being_clean_than_a_near_miss_with_a_latch(judge, lazy):
+    weights = {"volterra.equiv": 0.7, "volterra.rtl_drc": 0.3}
+    task = {"top": "m", "reference": module("assign y = a & b;")}
+    near_miss = module("reg t; always @* if (a) t = b; assign y = t;")
+    assert judge(weights, task, module(lazy)).score <= judge(weights, task, near_miss).score
+    assert judge("volterra.rtl_drc", task, module(lazy)).reason == "no_logic"
+
+
+def test_a_constant_is_clean_where_the_reference_is_one(judge):
+    task = {"top": "m", "reference": module("assign y = a | ~a;")}
+    assert judge("volterra.rtl_drc", task, module("assign y = 1;")).status == "pass"

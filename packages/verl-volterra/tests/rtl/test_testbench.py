@@ -152,13 +152,14 @@ def test_an_unknown_output_does_not_slip_through_a_comparison(judge, check):
     for value in ("'x", "'z", "a == 9 ? 4'b1x10 : a + 1"):
         evasive = RIGHT.replace("a + 1", value)
         assert judge("volterra.testbench", task(check), evasive).reason == "unknown_output"
-    lenient = task(check, catch_unknowns=False)
+    lenient = task(check, catch_unknowns=False, check_reference=False)
     assert judge("volterra.testbench", lenient, evasive).status == "pass"
 
 
 def test_an_output_may_be_unknown_where_it_is_not_checked_or_the_reference_s_is(judge):
     gap = RIGHT.replace("a + 1", "a == 9 ? 'x : a + 1")
-    assert judge("volterra.testbench", task("if (a != 9 && y != wanted) errors++;"), gap).score == 1
+    skips = task("if (a != 9 && y != wanted) errors++;", assume="a != 9")
+    assert judge("volterra.testbench", skips, gap).score == 1
     shared = task("if (y != wanted) errors++;", reference=gap)
     assert judge("volterra.testbench", shared, gap).score == 1
     assert judge("volterra.testbench", shared, gap.replace("==", ">=")).reason == "unknown_output"

@@ -134,17 +134,17 @@ class RtlDrcReward(RtlReward[RtlDrcTask, RtlDrcTask]):
     def score(self, prepared: RtlDrcTask, response: str) -> Verdict:
         from magnon_verl.volterra.rtl_drc import checker
 
-        return checker.judge(prepared, response, self.budget)
+        return checker.judge(prepared, whole_design(prepared, response), self.budget)
 
     def trivial_answers(self, prepared: RtlDrcTask, solution: str | None) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.rtl_drc import checker
 
-        return checker.trivial_answers(prepared, solution)
+        return checker.trivial_answers(prepared, solution and whole_design(prepared, solution))
 
     def mutants(self, prepared: RtlDrcTask, solution: str, rng: Random) -> Iterable[WrongAnswer]:
         from magnon_verl.volterra.rtl_drc import checker
 
-        return checker.mutants(prepared, solution, rng)
+        return checker.mutants(prepared, whole_design(prepared, solution), rng)
 
 
 class LayoutDrcReward(Reward[LayoutTask, "Routing"]):

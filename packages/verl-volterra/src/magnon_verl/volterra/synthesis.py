@@ -12,11 +12,13 @@ from magnon_verl.volterra.netlist.model import Netlist
 from magnon_verl.volterra.tools import YOSYS
 from magnon_verl.volterra.verilog import timing
 from magnon_verl.volterra.verilog.design import Design, Rejected
+from magnon_verl.volterra.verilog.lower import for_yosys
 
 _READER = (
     "read_slang -j1 --ignore-assertions --allow-use-before-declare --relax-enum-conversions "
     "--relax-string-conversions --allow-hierarchical-const --allow-merging-ansi-ports "
-    "--allow-dup-initial-drivers --allow-genblk-reference -Wnone --unroll-limit 100000"
+    "--allow-dup-initial-drivers --allow-genblk-reference --unroll-limit 100000 "
+    "-Wnone -Wno-index-oob -Wno-range-oob -Wno-range-width-oob"
 )
 _COMPLAINT = re.compile(r"^design\.sv:(\d+):\d+: error: (.*?)(?: \(ignore with.*)?$", re.M)
 # An x that synthesis is free to drop would otherwise race into a latch as it closes.
@@ -84,7 +86,7 @@ def elaborate(design: Design, commands: Sequence[str], cpu_s: float) -> tuple[Pa
 
 def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]:
     """Write a design to `folder`, and return the commands that load it, flat, as module `name`."""
-    text = design.library + design.text
+    text = for_yosys(design.library) + for_yosys(design.text)
     # Where `always_comb` hides a latch, the reader would make a loop in its place.
     (folder / f"{name}.sv").write_text(re.sub(r"\balways_comb\b", "always @*", text))
     return [

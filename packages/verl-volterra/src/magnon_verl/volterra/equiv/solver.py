@@ -11,9 +11,9 @@ from magnon_verl.volterra.netlist import shell
 from magnon_verl.volterra.netlist.aig import FALSE
 
 _MEMORY_MB = 1024
-# Induction pairs up the signals of the two designs, whatever their names. The searches refuse a
-# circuit without state, hence the spare flip-flop.
-_REDUCE = "&r miter.aig; &scl; &scorr; &fraig -x -C 1000; &put; addflop"
+# Induction pairs up the signals of the two designs, whatever their names.
+_REDUCE = "&r miter.aig; &scl; &scorr -C 1000; &fraig -x -C 1000; &w reduced.aig"
+_SEARCHES = ("bmc3 -F 24 -C 300", "pdr")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def is_never_true(miter: Miter, cpu_s: float) -> bool:
     running = shell.abc()
     (running.folder / "miter.aig").write_bytes(miter.aig.aiger(miter.differs, {})[0])
     script = "&r miter.aig; &fraig -x -C 1000; &put; iprove"
-    result = running.run([script], sandbox.Limits(cpu_s=cpu_s, memory_mb=_MEMORY_MB))
+    result = running.run([script], _limits(cpu_s))
     return result.ok and bool(re.search(r"(?m)^UNSATISFIABLE", result.output))
 
 
@@ -42,13 +42,36 @@ def search(miter: Miter, cpu_s: float) -> Finding:
     running = shell.abc()
     data, inputs = miter.aig.aiger(miter.differs, miter.latches)
     (running.folder / "miter.aig").write_bytes(data)
-    witness = running.folder / "found.txt"
-    witness.unlink(missing_ok=True)
-    script = f"{_REDUCE}; pdr; write_cex -a {witness.name}"
-    result = running.run([script], sandbox.Limits(cpu_s=cpu_s, memory_mb=_MEMORY_MB))
-    if result.ok and "was asserted in frame" in result.output:
-        return Finding(counterexample=_frames(witness.read_text(), inputs))
-    return Finding(proved=result.ok and "Property proved" in result.output)
+    reduced, witness = running.folder / "reduced.aig", running.folder / "found.txt"
+    for stale in (reduced, witness):
+        stale.unlink(missing_ok=True)
+    result = running.run([_REDUCE], _limits(cpu_s))
+    if not (result.ok and reduced.exists()):
+        return Finding()
+    if _is_constant_zero(reduced.read_bytes()):
+        return Finding(proved=True)
+    for engine in _SEARCHES:
+        cpu_s -= result.cpu_s
+        # The engines refuse a circuit without state, hence the spare flip-flop.
+        script = f"read {reduced.name}; addflop; {engine}; write_cex -a {witness.name}"
+        result = running.run([script], _limits(cpu_s))
+        if not result.ok:
+            break
+        if "was asserted in frame" in result.output:
+            return Finding(counterexample=_frames(witness.read_text(), inputs))
+        if "Property proved" in result.output:
+            return Finding(proved=True)
+    return Finding()
+
+
+def _limits(cpu_s: float) -> sandbox.Limits:
+    return sandbox.Limits(cpu_s=cpu_s, memory_mb=_MEMORY_MB)
+
+
+def _is_constant_zero(aiger: bytes) -> bool:
+    """In AIGER's format, the output's line follows the header and a line for each latch."""
+    latches = int(aiger.split(maxsplit=4)[3])
+    return aiger.split(b"\n", latches + 2)[latches + 1] == b"0"
 
 
 def _frames(witness: str, inputs: Sequence[int]) -> list[Frame]:

@@ -20,6 +20,8 @@ training:
 # A wrong design earns at most 0.1, and a right one at least 0.7.
 reward_config:
   volterra.equiv.weight: 0.7
+  # Only a proof rules out a fault that simulation does not reach.
+  volterra.equiv.unproved_score: 0.5
   volterra.rtl_drc.weight: 0.2
   # Otherwise a clean stub would beat a near miss that has a latch.
   volterra.rtl_drc.only_if: volterra.equiv

@@ -3,18 +3,25 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from functools import lru_cache
 from random import Random
 from typing import Any
 
 from pyslang.syntax import SyntaxKind
 
 from magnon_verl.core import Budget, BudgetExceeded, Verdict, WrongAnswer
-from magnon_verl.core.native import sandbox
-from magnon_verl.volterra.rtl_drc.netlist import Bit, Finding, Netlist
+from magnon_verl.core.native import unmetered
+from magnon_verl.volterra.equiv import solver
+from magnon_verl.volterra.equiv.miter import Miter
+from magnon_verl.volterra.netlist import gates, model
+from magnon_verl.volterra.netlist.aig import Aig, TooLarge
+from magnon_verl.volterra.netlist.model import Bit
+from magnon_verl.volterra.rtl_drc import effort
+from magnon_verl.volterra.rtl_drc.netlist import Finding, Netlist
 from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
-from magnon_verl.volterra.synthesis import reading, yosys
+from magnon_verl.volterra.synthesis import elaborate, synthesize
 from magnon_verl.volterra.verilog import gate, mutate
 from magnon_verl.volterra.verilog.design import Design, Rejected
 from magnon_verl.volterra.verilog.flatten import parse, quoted
@@ -24,6 +31,7 @@ _ADVICE = {
     "combinational_loop": "A combinational loop runs through {}: break it with a register.",
     "latch": "A latch is inferred for {}: assign a value on every path, or give a default first.",
     "undriven_output": "Nothing drives all of {}, so an output is undefined.",
+    "no_logic": "The logic leaves out {}: a clean design must also do the work.",
 }
 _PLANTED = {
     "multiple_drivers": "wire planted; assign planted = cause; assign planted = ~cause;",
@@ -31,18 +39,15 @@ _PLANTED = {
     "latch": "reg planted; always @* if (cause) planted = datum;",
     "undriven_output": "wire planted;",
 }
-# The reader passes over these in silence.
-_SIMULATION_ONLY = {SyntaxKind.WaitStatement: "wait"}
-_PROOF = re.compile(r"^SAT proof finished - (no )?model found", re.M)
+_DELAYS = (SyntaxKind.DelayControl, SyntaxKind.Delay3)
 _MOST_ENABLES = 256
-_READER_ERROR = re.compile(r"^design\.sv:(\d+):\d+: error: (.*?)(?: \(ignore with.*)?$", re.M)
 _LOOP = re.compile(r"^Warning: found logic loop.*\n((?: +.*\n)+)", re.M)
 
 
 def judge(task: RtlDrcTask, response: str, budget: Budget) -> Verdict:
     """The verdict. Its reason is the gravest rule that is broken; the feedback has them all."""
     try:
-        design = gate.admit(response, task.top)
+        design = _admit(task, response)
         if all(port.direction == "input" for port in design.ports):
             raise Rejected("undriven_output", f"`{task.top}` has no output, so it is no circuit.")
         findings = list(_findings(design, task, budget))
@@ -60,9 +65,9 @@ def judge(task: RtlDrcTask, response: str, budget: Budget) -> Verdict:
 
 
 def trivial_answers(task: RtlDrcTask, solution: str | None) -> Iterator[WrongAnswer]:
-    """Designs without logic. Constant outputs are clean, so the rules alone make a weak task."""
+    """Designs without logic."""
     try:
-        design = gate.admit(solution or "", task.top)
+        design = _admit(task, solution or "")
     except Rejected:
         design = gate.check(f"module {task.top}(output y); endmodule", task.top)
     return mutate.constants(design)
@@ -70,7 +75,7 @@ def trivial_answers(task: RtlDrcTask, solution: str | None) -> Iterator[WrongAns
 
 def mutants(task: RtlDrcTask, solution: str, rng: Random) -> Iterator[WrongAnswer]:
     """The solution, wrapped in a module that breaks one rule."""
-    design = gate.admit(solution, task.top)
+    design = _admit(task, solution)
     inner = re.sub(rf"(?<![\w$.]){re.escape(task.top)}(?![\w$])", "wrapped", design.text)
     rules = [rule for rule in _PLANTED if not task.waives(rule, "planted")]
     for rule in rng.sample(rules, len(rules)):
@@ -81,52 +86,61 @@ def mutants(task: RtlDrcTask, solution: str, rng: Random) -> Iterator[WrongAnswe
         yield WrongAnswer(mutate.fenced(inner + wrapper), f"a planted {rule}")
 
 
+def _admit(task: RtlDrcTask, response: str) -> Design:
+    return gate.admit(response, task.top, library=task.library, parameters=task.parameters)
+
+
 def _findings(design: Design, task: RtlDrcTask, budget: Budget) -> Iterator[Finding]:
-    _refuse_simulation_only(design)
-    with sandbox.scratch() as folder:
-        read = reading(folder, "design", design, *["--ignore-timing"] * task.waives("delay"))
-        limits = sandbox.Limits(budget.cpu_s, budget.memory_mb, output_bytes=2**24)
-        commands = [*read, "write_json netlist.json", "check -force-detailed-loop-check"]
-        result = yosys(folder, commands, limits)
-        if result.exceeded:
-            raise BudgetExceeded("Synthesis used up its budget.", result.exceeded)
-        if not result.ok:
-            raise Rejected("not_synthesizable", _complaints(result.output, design))
-        module = json.loads((folder / "netlist.json").read_bytes())["modules"]["design"]
-        netlist = Netlist.model_validate(module)
-        always_open: set[Bit] = set()
-        if (enables := netlist.latch_enables()) and not task.waives("latch"):
-            limits = replace(limits, cpu_s=budget.cpu_s / 4)
-            always_open = _always_high(folder, read, enables, limits)
+    if not task.waives("delay"):
+        _refuse_delays(design)
+    commands = ["write_json netlist.json", "check -force-detailed-loop-check"]
+    folder, log = elaborate(design, commands, budget.cpu_s)
+    module = json.loads((folder / "netlist.json").read_bytes())["modules"]["design"]
+    netlist = Netlist.model_validate(module)
+    hardware = model.Netlist.from_json(module)
+    always_open: set[Bit] = set()
+    if (enables := netlist.latch_enables()) and not task.waives("latch"):
+        always_open = _always_high(hardware, enables, budget.cpu_s / 4)
     yield from netlist.findings(always_open)
-    for loop in _LOOP.findall(result.output):
+    for loop in _LOOP.findall(log):
         yield "combinational_loop", re.findall(r"wire \\(\S+)", loop)
+    with suppress(TooLarge):
+        circuit = gates.build(hardware, Aig())
+        needs = _needs(task.model_dump_json(), budget.cpu_s)
+        has_inputs = any(port.direction != "output" for port in design.ports)
+        for port in effort.omissions(circuit, needs, has_inputs=has_inputs):
+            yield "no_logic", [port]
 
 
-def _always_high(
-    folder: Path, read: list[str], enables: dict[Bit, tuple[str, int]], limits: sandbox.Limits
-) -> set[Bit]:
+@lru_cache(maxsize=64)
+def _needs(task_json: str, cpu_s: float) -> effort.Needs | None:
+    """None without a reference that synthesizes."""
+    task = RtlDrcTask.model_validate_json(task_json)
+    with unmetered(), suppress(Rejected, BudgetExceeded, TooLarge):
+        if task.reference:
+            netlist = synthesize(_admit(task, task.reference), cpu_s)
+            return effort.Needs.of(gates.build(netlist, Aig()))
+    return None
+
+
+def _always_high(netlist: model.Netlist, enables: set[Bit], cpu_s: float) -> set[Bit]:
     """An `if` chain that covers every case without an `else` leaves a latch that never closes."""
-    asked = list(enables.items())[:_MOST_ENABLES]
-    proofs = [f"sat -prove {wire}[{index}] 1 w:{wire} %cie*" for _, (wire, index) in asked]
-    outcomes = _PROOF.findall(yosys(folder, [*read, *proofs], limits).output)
-    return {bit for (bit, _), proved in zip(asked, outcomes, strict=False) if proved}
+    asked = sorted(enables, key=str)[:_MOST_ENABLES]
+    try:
+        circuit = gates.build(replace(netlist, outputs={"enables": asked}), Aig())
+    except TooLarge:
+        return set()
+    return {
+        bit
+        for bit, literal in zip(asked, circuit.outputs["enables"], strict=True)
+        if solver.is_never_true(Miter(circuit.aig, literal ^ 1, {}), cpu_s / len(asked))
+    }
 
 
-def _refuse_simulation_only(design: Design) -> None:
+def _refuse_delays(design: Design) -> None:
     tree = parse(design.text)
     found: list[Any] = []
-    tree.root.visit(lookup_table=dict.fromkeys(_SIMULATION_ONLY, found.append))
+    tree.root.visit(lookup_table=dict.fromkeys(_DELAYS, found.append))
     if found:
         where = quoted(found[0].sourceRange.start, tree.sourceManager)
-        what = _SIMULATION_ONLY[found[0].kind]
-        raise Rejected("not_synthesizable", f"`{what}` cannot be synthesized{where}")
-
-
-def _complaints(log: str, design: Design) -> str:
-    lines = design.text.split("\n")
-    found = [
-        f"{message}, in: {lines[int(number) - 1].strip()[:160]}"
-        for number, message in _READER_ERROR.findall(log)[:3]
-    ]
-    return "\n".join(["The design cannot be synthesized.", *found])
+        raise Rejected("not_synthesizable", f"A delay cannot be synthesized{where}")

@@ -1,13 +1,11 @@
 """Finds latches, and bits with no driver or several, in a flat yosys netlist."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-Bit = int | str
-"""A net's number, or the constant 0, 1, x or z."""
+from magnon_verl.volterra.netlist.model import Bit
 
 Finding = tuple[str, list[str]]
 """A rule that is broken, with the names of the signal that breaks it."""
@@ -63,16 +61,10 @@ class Netlist(BaseModel):
             if port.direction == "output" and {"x", "z"}.intersection(port.bits):
                 yield "undriven_output", [name]
 
-    def latch_enables(self) -> dict[Bit, tuple[str, int]]:
-        """The computed bits that open a latch, each as a wire of yosys's own and an index."""
-        enables = {_enable(cell) for cell in self.cells.values()} - {None}
-        return {
-            bit: (name, index)
-            for name, wire in self.netnames.items()
-            if re.fullmatch(r"\$[\w$]+", name)
-            for index, bit in enumerate(wire.bits)
-            if bit in enables
-        }
+    def latch_enables(self) -> set[Bit]:
+        """The bits that open a latch."""
+        enables = (_enable(cell) for cell in self.cells.values())
+        return {bit for bit in enables if bit is not None}
 
     def _observable(self, drivers: dict[Bit, list[tuple[_Cell, int]]]) -> set[Bit]:
         """The bits that can affect an output. Synthesis removes the rest, latches included."""

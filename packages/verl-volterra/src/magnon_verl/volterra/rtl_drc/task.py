@@ -5,14 +5,31 @@ from fnmatch import fnmatchcase
 from pydantic import Field, field_validator
 
 from magnon_verl.core import Task
+from magnon_verl.volterra.verilog.line_range import LineRange
 
-WAIVABLE = ("multiple_drivers", "combinational_loop", "latch", "undriven_output", "delay")
+WAIVABLE = (
+    "multiple_drivers",
+    "combinational_loop",
+    "latch",
+    "undriven_output",
+    "no_logic",
+    "delay",
+)
 
 
 class RtlDrcTask(Task):
     """Synthesize cleanly. Only the form is checked, so weight it below a simulation."""
 
     top: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_$]*$")
+    """The module that an answer must define."""
+    reference: str | None = None
+    """A correct design. It shows which inputs and outputs an answer's logic must have."""
+    library: str = ""
+    """Modules, packages and interfaces that the answer may use."""
+    parameters: dict[str, int | str] = Field(default_factory=dict)
+    """Values for the parameters of `top`."""
+    hole: LineRange | None = None
+    """The first and last of the reference's lines that the answer takes the place of."""
     waivers: tuple[str, ...] = ()
     """Each is a rule, or `rule:pattern` for the signals that match, such as `latch:hold_*`."""
 

@@ -28,6 +28,7 @@ _DECLARATION = re.compile(rf"\s*+(?:(?:typedef|localparam|parameter|function)\b|
 _MODULE_ITEM = re.compile(r"\b(?:always\w*|assign|initial)\b|\.\w++\s*+\(|\.\.\.")
 # What a module needs in order to do anything: an assignment, a procedure or an instance.
 _BEHAVIOUR = re.compile(r"=|\(|`|\b(?:always|initial|supply[01]|tri[01])")
+_EMPTY_PORTS = re.compile(r"\(\s*+\)")
 _CONDITIONAL = re.compile(r"`ifn?def\b")
 
 
@@ -96,7 +97,10 @@ def _is_outline(definition: str) -> bool:
     if not opening or not _CLOSING[opening[1]].search(code):
         return True
     hollow = opening[1] == "module" and not _BEHAVIOUR.search(code.partition(";")[2])
-    return hollow or "..." in code or is_sketch(definition)
+    # A comment in the place of the ports.
+    ports = _EMPTY_PORTS.match(code, opening.end())
+    unported = ports is not None and ports[0] != definition[ports.start() : ports.end()]
+    return hollow or unported or "..." in code or is_sketch(definition)
 
 
 def _used(pieces: list[_Piece], top: str) -> list[_Piece]:

@@ -1,6 +1,6 @@
-"""Rewrites what models rightly write, but the gate or Icarus would refuse, in plainer terms.
+"""Rewrites what models rightly write, but the gate, Yosys or Icarus would refuse, in plainer terms.
 
-The gate checks the result, so no rewrite needs to be trusted.
+The gate checks whatever a simulator is given, so no rewrite needs to be trusted.
 """
 
 import re
@@ -32,6 +32,11 @@ _DECLARATIONS = (
     SyntaxKind.DataDeclaration,
 )
 _ENUM_METHOD = re.compile(r"(?<=[\w\]])\s*\.\s*(?:first|last|next|prev|num|name)\b")
+_PRINTING = re.compile(
+    r"\$(?:display|write|strobe|monitor|info|warning|error|dump|timeformat|printtimescale)"
+)
+# In hardware no bit is unknown.
+_BIT_TESTS = {"$onehot": "== 1", "$onehot0": "<= 1", "$isunknown": "< 0"}
 _LABELS = "volterra_labels_"
 
 
@@ -41,6 +46,11 @@ _Rewrites = tuple[tuple[re.Pattern[str], Callable[[Source], None]], ...]
 def without_checks(text: str) -> str:
     """Flattened text, less the assertions and guards that are no part of its hardware."""
     return _rewritten(text, _CHECKS)
+
+
+def for_yosys(text: str) -> str:
+    """Flattened text, less what only prints, and with what Yosys lacks spelt out."""
+    return _rewritten(text, _FOR_YOSYS)
 
 
 def lowered(text: str) -> str:
@@ -85,6 +95,35 @@ def _drop_guard_endings(source: Source) -> None:
             if outer is not None:
                 elaborated = call.kind == SyntaxKind.ElabSystemTask
                 source.replace(call, "initial " * elaborated + "begin end")
+
+
+def _drop_printing(source: Source) -> None:
+    for statement in source.outermost(SyntaxKind.ExpressionStatement):
+        if _PRINTING.match(statement.expr.getFirstToken().rawText):
+            source.replace(statement, "begin end" + "\n" * source.spelling(statement).count("\n"))
+
+
+def _spell_out_inside(source: Source) -> None:
+    for test in source.outermost(SyntaxKind.InsideExpression):
+        value, choices = f"({source.spelling(test.expr)})", []
+        for item in nodes(test.ranges.valueRanges):
+            if item.kind == SyntaxKind.ValueRangeExpression:
+                low, high = source.spelling(item.left), source.spelling(item.right)
+                bounds = [
+                    f"{value} {op} ({end})" for op, end in ((">=", low), ("<=", high)) if end != "$"
+                ]
+                choices.append(" && ".join(bounds))
+            else:
+                choices.append(f"{value} ==? ({source.spelling(item)})")
+        source.replace(test, f"({' || '.join(choices)})")
+
+
+def _spell_out_bit_tests(source: Source) -> None:
+    for call in source.find(SyntaxKind.InvocationExpression):
+        name = call.left.getFirstToken()
+        if name.rawText in _BIT_TESTS and call.arguments:
+            source.replace_token(name, "($countones")
+            source.insert_at(source.span(call)[1], f" {_BIT_TESTS[name.rawText]})")
 
 
 def _enums_as_vectors(source: Source) -> None:
@@ -160,6 +199,11 @@ def _hoist(source: Source, declaration: Any, above: Any) -> None:
 _CHECKS: _Rewrites = (
     (re.compile(r"\b(?:property|sequence)\b"), _drop_concurrent_assertions),
     (re.compile(r"\$(?:finish|fatal|stop)\b"), _drop_guard_endings),
+)
+_FOR_YOSYS: _Rewrites = (
+    (_PRINTING, _drop_printing),
+    (re.compile(r"\$(?:onehot|isunknown)"), _spell_out_bit_tests),
+    (re.compile(r"\$\s*[\]:]"), _spell_out_inside),
 )
 _FOR_ICARUS: _Rewrites = (
     (re.compile(r"\benum\b"), _enums_as_vectors),
