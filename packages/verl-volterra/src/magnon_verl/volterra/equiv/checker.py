@@ -47,7 +47,7 @@ class Checker:
             self._model()
         except (Rejected, BudgetExceeded) as error:
             raise TaskError(f"The reference cannot be simulated: {error}") from None
-        if not self.is_provable and (task.assume or (task.require_proof and not self._prover)):
+        if not self.is_provable and (task.assume or task.require_proof):
             needed = "has `assume`" if task.assume else "requires a proof"
             raise TaskError(
                 f"The task {needed}, but yosys cannot model the reference. {self._why_unprovable}"

@@ -21,7 +21,7 @@ training:
 reward_config:
   volterra.equiv.weight: 0.7
   # Only a proof rules out a fault that simulation does not reach.
-  volterra.equiv.unproved_score: 0.5
+  volterra.equiv.unproved_score: 0.8
   volterra.rtl_drc.weight: 0.2
   # Otherwise a clean stub would beat a near miss that has a latch.
   volterra.rtl_drc.only_if: volterra.equiv

@@ -26,3 +26,5 @@ reward_config:
   eda_reward_weight: 0.7
   format_reward_weight: 0.3
   cocotb_timeout_s: 120
+  # Only a proof rules out a fault that the tests and simulation do not reach.
+  volterra.cocotb.unproved_score: 0.8
