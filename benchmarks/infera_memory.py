@@ -1,9 +1,11 @@
-"""Resident memory of one `infera.lean` worker, over 2,000 proofs and over 50 sets of imports."""
+"""Resident memory of one `infera.lean` worker, over many proofs and many sets of imports."""
 
 import argparse
+from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
+from _tables import publish
 
 from magnon_verl.core import Sample
 from magnon_verl.core.data.generate import generate
@@ -27,8 +29,7 @@ def checkers() -> set[int]:
     return found
 
 
-def many_proofs(count: int) -> None:
-    print("| proofs under `import Std` | resident MiB | checkers started |\n|---|---|---|")
+def many_proofs(count: int) -> Iterator[tuple[str, int, int]]:
     started: set[int] = set()
     with Scorer(workers=1, cache=False) as scorer:
         for done, (_, row) in enumerate(generate("infera.lean", train_size=count, test_size=0), 1):
@@ -38,13 +39,11 @@ def many_proofs(count: int) -> None:
             assert verdict.status == "pass", verdict
             if done % (count // 8) == 0:
                 started |= checkers()
-                print(f"| {done} | {resident_mb():.0f} | {len(started)} |", flush=True)
+            if done in (count // 4, count):
+                yield f"after {done} proofs under `import Std`", round(resident_mb()), len(started)
 
 
-def many_headers(count: int) -> None:
-    print(
-        "| different sets of imports | most resident MiB so far | checkers alive |\n|---|---|---|"
-    )
+def many_headers(count: int) -> Iterator[tuple[str, int, int]]:
     library = LEAN.prefix() / "lib" / "lean"
     files = sorted(library.glob("Std/Data/**/*.olean"))
     most = 0.0
@@ -57,17 +56,19 @@ def many_headers(count: int) -> None:
             )
             assert verdict.status == "pass", verdict
             most = max(most, resident_mb())
-            if done % (count // 5) == 0:
-                print(f"| {done} | {most:.0f} | {len(checkers())} |", flush=True)
+            if done in (count // 2, count):
+                yield f"at most, over {done} sets of imports", round(most), len(checkers())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run")
     quick = parser.parse_args().quick
-    many_proofs(16 if quick else 2000)
-    print()
-    many_headers(5 if quick else 50)
+    rows = [*many_proofs(16 if quick else 200), *many_headers(4 if quick else 16)]
+    if quick:
+        print(*rows, sep="\n")
+    else:
+        publish("lean-memory", ("load", "resident MiB", "checkers"), rows)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from _tables import publish
+
 from magnon_verl.core import Sample
 from magnon_verl.core.data.generate import generate
 from magnon_verl.core.machinery.folders import scratch
@@ -57,7 +59,8 @@ def measured(work: Callable[[], None], count: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run")
-    count = 3 if parser.parse_args().quick else 30
+    quick = parser.parse_args().quick
+    count = 3 if quick else 30
     toolchain.install(LeanLocation())
     first, *samples = proofs(count + 1)
     cold([first])
@@ -70,12 +73,16 @@ def main() -> None:
         ]
     totals = [sum(column) for column in zip(*turns, strict=True)]
     baseline, ours = totals[:2], totals[2:]
-    print(f"The same {count} proofs of different theorems, one at a time.\n")
-    print("| checker | CPU ms a proof | wall ms a proof |\n|---|---|---|")
-    print(f"| cold `lean`, with no sandbox or replay | {baseline[0]:.0f} | {baseline[1]:.0f} |")
-    print(f"| `infera.lean`, with both | {ours[0]:.0f} | {ours[1]:.0f} |")
-    print(f"| ratio (target: 8) | {baseline[0] / ours[0]:.1f} | {baseline[1] / ours[1]:.1f} |")
-    print(f"\nA worker's first proof, start-up included, takes {start_up[0]:.0f} CPU ms.")
+    rows = [
+        ("cold `lean`, with no sandbox or replay", *map(round, baseline)),
+        ("`infera.lean`, with both", *map(round, ours)),
+        ("ratio (target: 8)", *(f"{a / b:.1f}" for a, b in zip(baseline, ours, strict=True))),
+        ("a worker's first proof, start-up included", *map(round, start_up)),
+    ]
+    if quick:
+        print(*rows, sep="\n")
+    else:
+        publish("lean-throughput", ("checker", "CPU ms a proof", "wall ms a proof"), rows)
 
 
 if __name__ == "__main__":

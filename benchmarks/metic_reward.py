@@ -9,8 +9,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from random import Random
-from statistics import median, quantiles
+from statistics import mean, median, quantiles
 from typing import TypeVar
+
+from _tables import publish
 
 from magnon_verl.core.machinery.folders import scratch
 from magnon_verl.metic.listing import as_response
@@ -42,7 +44,8 @@ def build(source: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run on four functions")
-    parts = FUNCTIONS.read_text().split("\n// ")[1 : 5 if parser.parse_args().quick else None]
+    quick = parser.parse_args().quick
+    parts = FUNCTIONS.read_text().split("\n// ")[1 : 5 if quick else None]
     times: dict[str, list[float]] = {}
 
     def timed(what: str, work: Callable[[], T]) -> T:
@@ -55,7 +58,7 @@ def main() -> None:
     warm = reward.prepare(AsmTask(source="int f(int x) { return x; }", function="f"))
     reward.score(warm, "f: mov %edi, %eax; ret")
     outcomes: dict[str, Counter[str]] = {level: Counter() for level in LEVELS}
-    missed = []
+    missed: dict[str, list[str]] = {level: [] for level in LEVELS}
     for name, body in (part.split("\n", 1) for part in parts):
         task = AsmTask(source=HEADERS + body, function="f")
         timed(BUILDING, partial(build, task.source))
@@ -66,22 +69,31 @@ def main() -> None:
             refuted = "counterexample" in verdict.details
             outcomes[level]["refuted" if refuted else verdict.status] += 1
             if verdict.status != "pass":
-                missed.append(f"{name} {level} ({verdict.reason})")
+                missed[level].append(f"`{name}` ({verdict.reason})")
         for mutant, _ in islice(mutants(listing, Random(name)), 2):
             timed("a mutated answer", partial(reward.score, prepared, as_response(mutant)))
 
-    print("| CPU time of | count | median ms | 90th percentile | mean | median / building |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for what, ms in times.items():
-        print(
-            f"| {what} | {len(ms)} | {median(ms):.0f} | {quantiles(ms, n=10)[-1]:.0f} "
-            f"| {sum(ms) / len(ms):.0f} | {median(ms) / median(times[BUILDING]):.2f} |"
+    costs = [
+        (
+            what,
+            len(ms),
+            *map(round, (median(ms), quantiles(ms, n=10)[-1], mean(ms))),
+            f"{median(ms) / median(times[BUILDING]):.2f}",
         )
-    print("\n| gcc | functions | certified | no decision | refuted |\n|---|--:|--:|--:|--:|")
-    for level, seen in outcomes.items():
-        undecided = seen["fail"] + seen["timeout"]
-        print(f"| {level} | {len(parts)} | {seen['pass']} | {undecided} | {seen['refuted']} |")
-    print(f"\nNot certified: {', '.join(missed) or 'none'}.")
+        for what, ms in times.items()
+    ]
+    certified = [
+        (level, len(parts), seen["pass"], seen["refuted"], ", ".join(missed[level]) or "none")
+        for level, seen in outcomes.items()
+    ]
+    if quick:
+        print(*costs, *certified, sep="\n")
+        return
+    header = ("CPU time of", "count", "median ms", "90th percentile", "mean", "median / building")
+    publish("asm-time", header, costs)
+    publish(
+        "asm-certified", ("gcc", "functions", "certified", "refuted", "not certified"), certified
+    )
 
 
 if __name__ == "__main__":

@@ -29,6 +29,28 @@ def test_any_text_is_read_without_a_crash_and_keeps_its_lines(text):
     assert answer is None or answer.readings
 
 
+COMMANDS = [
+    "theorem t ",
+    "theorem u ",
+    "namespace A",
+    "end",
+    "mutual",
+    "instance ",
+    "example ",
+    "u",
+]
+block_like = st.lists(st.sampled_from([*PIECES[:-3], *(f"\n{word}" for word in COMMANDS)]))
+
+
+@given(st.lists(block_like.map("".join), min_size=2, max_size=4))
+def test_no_other_block_displaces_a_last_block_that_proves_the_theorem(blocks):
+    proof = "theorem t : True := by exact u"
+    response = "\n".join(map(fenced, [*blocks, proof]))
+    readings = read_answer(response, "", "theorem t : True := by").readings
+    assert all(reading.endswith(proof) for reading in readings)
+    read_answer("\n".join(map(fenced, blocks)), "", "theorem t : True := by")
+
+
 @given(lean_like.filter(lambda text: "\r" not in text))
 def test_fenced_code_is_read_back(text):
     code = f"theorem {text} x"

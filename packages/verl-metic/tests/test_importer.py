@@ -75,7 +75,7 @@ def test_each_function_becomes_a_task_or_is_named_with_the_cause(imported):
 
 
 def test_options_give_sizes_macros_and_headers(imported, tmp_path):
-    options = ("buffer_length=4", "define=[EXTRA=9]", f"include=[{tmp_path / 'include'}]")
+    options = ("buffer_length=4", "define=EXTRA=9", f"include=[{tmp_path / 'include'}]")
     rows, _ = imported("src/mix it.c", *options, "syntax=intel")
     assert "rotate" not in rows
     assert rows["total"]["task"]["buffers"] == {"p": 4}

@@ -56,7 +56,9 @@ def read_answer(response: str, header: str, statement: str) -> Answer | None:
         if block.text != proof
     ]
     lemmas = lemmas_for(proof, others, f"{header}\n{statement}") if others else ""
-    readings = tuple(lemmas + reading for reading in answer.readings)
+    # The proof may need none of them: another block can be a draft, or quote the library.
+    prefixes = dict.fromkeys([lemmas, ""])
+    readings = tuple(prefix + reading for prefix in prefixes for reading in answer.readings)
     return Answer(readings, answer.as_term and lemmas + answer.as_term, imports)
 
 

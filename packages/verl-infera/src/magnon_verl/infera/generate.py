@@ -46,7 +46,7 @@ class ProofGenerator(Generator[ProofOptions]):
         family = rng.choice(FAMILIES[level])
         theorem = family(rng)
         task = LeanTask(header=theorem.header, formal_statement=theorem.statement)
-        shape = f"{family.__name__}-{shape_of(task)}"
+        shape = shape_of(task)
         whole = f"{theorem.lemmas}{theorem.statement}\n{theorem.proof}"
         return Draft(
             key=shape,

@@ -112,7 +112,7 @@ class AsmGenerator(Generator[AsmOptions]):
         source = family.source(rng)
         while not _reads_its_arguments(_solution(source, options.syntax)):
             source = family.source(rng)
-        task, shape = AsmTask(source=source, function="f"), f"{family.name}-{shape_of(source)}"
+        task, shape = AsmTask(source=source, function="f"), shape_of(source)
         return Draft(
             key=shape,
             family=f"level{family.level}-{family.name}",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from magnon_verl.core import BudgetExceeded, Importer, InputError, Settings, TaskError, TaskRow
 from magnon_verl.core.files import read_text
@@ -35,6 +35,11 @@ class CFolderOptions(Settings):
     syntax: Literal["att", "intel"] = "att"
     """The assembly syntax of the prompts and the solutions."""
 
+    @field_validator("include", "define", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
+
 
 class CFolder(Importer[CFolderOptions]):
     """A .c file or a folder of C: each function is a task, and gcc's code its solution."""
@@ -50,7 +55,7 @@ class CFolder(Importer[CFolderOptions]):
         found = 0
         for unit, function in _functions(path, options, note):
             found += 1
-            file, name = function.file.resolve().relative_to(root).as_posix(), function.function
+            file, name = function.file.relative_to(root).as_posix(), function.function
             assert name
             where = f"{file}:{function.line}: {name}"
             try:
@@ -107,7 +112,7 @@ def _functions(
         for unparsed in unit.unparsed:
             note(f"{unparsed.file}:{unparsed.line}: cannot be read, so no function is taken there.")
         for declaration in unit.declarations:
-            home = declaration.file.resolve()
+            home = declaration.file
             read.add(home)
             if declaration.function and home.is_relative_to(path):
                 if (home, declaration.function) not in seen:

@@ -1,5 +1,6 @@
 """A preprocessed C file, cut into declarations so that one function can be taken out of it."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ class Unit:
         included = None
         for line in text.split("\n"):
             if mark := _LINE_MARK.fullmatch(line):
-                file, number = Path(re.sub(r"\\(.)", r"\1", mark[2])), int(mark[1])
+                file, number = _marked_file(mark[2]), int(mark[1])
                 was_own, own = own, file.is_absolute() and not file.is_relative_to(system)
                 if was_own and not own and included and "1" in mark[3]:
                     self.includes.append(included)
@@ -105,6 +106,10 @@ class Unit:
                 places.append((file, number))
             number += 1
         return lines, places
+
+
+def _marked_file(quoted: str) -> Path:
+    return Path(os.path.normpath(re.sub(r"\\(.)", r"\1", quoted)))
 
 
 @cache
