@@ -3,110 +3,20 @@
 Equal terms are one object, so most correct answers are proved by `is`, without a solver.
 """
 
-import zlib
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
-from weakref import WeakValueDictionary
+
+from magnon_verl.metic.logic.nodes import BINARY as BINARY
+from magnon_verl.metic.logic.nodes import Term as Term
+from magnon_verl.metic.logic.nodes import const as const
+from magnon_verl.metic.logic.nodes import make
+from magnon_verl.metic.logic.nodes import ones as ones
+from magnon_verl.metic.logic.nodes import signed as signed
+from magnon_verl.metic.logic.nodes import var as var
+from magnon_verl.metic.logic.nodes import variables as variables
+from magnon_verl.metic.logic.nodes import walk as walk
 
 _MAX_ADDENDS = 128
-
-
-class Term:
-    """A node. `value` is a constant, an extract's lowest bit, or a sum's constant part."""
-
-    __slots__ = (
-        "__weakref__", "args", "name", "op", "rank", "slices", "value", "weights", "width", "zeros",
-    )  # fmt: skip
-
-    op: str
-    width: int
-    args: tuple["Term", ...]
-    value: int
-    weights: tuple[int, ...]
-    name: str
-    zeros: int
-    """The bits that are known to be 0."""
-    rank: int
-    """Orders operands, the same way in every process."""
-    slices: dict[tuple[int, int], "Term"]
-
-    @property
-    def most(self) -> int:
-        """An upper bound on its unsigned value."""
-        return ones(self.width) & ~self.zeros
-
-
-_interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
-
-
-def ones(width: int) -> int:
-    """The largest number of this width."""
-    return (1 << width) - 1
-
-
-def signed(value: int, width: int) -> int:
-    """The bits read as two's complement."""
-    return value - (value >> (width - 1) << width)
-
-
-def _quotient(a: int, b: int, width: int) -> int:
-    a, b = signed(a, width), signed(b, width)
-    size = abs(a) // abs(b) if b else -1
-    return -size if (a < 0) != (b < 0) else size
-
-
-# Each takes two operands and their width. Division by zero is as in SMT-LIB.
-BINARY: dict[str, Callable[[int, int, int], int]] = {
-    "and": lambda a, b, w: a & b,
-    "or": lambda a, b, w: a | b,
-    "xor": lambda a, b, w: a ^ b,
-    "mul": lambda a, b, w: a * b,
-    "shl": lambda a, b, w: a << min(b, w),
-    "lshr": lambda a, b, w: a >> min(b, w),
-    "ashr": lambda a, b, w: signed(a, w) >> min(b, w),
-    "udiv": lambda a, b, w: a // b if b else -1,
-    "urem": lambda a, b, w: a % b if b else a,
-    "sdiv": _quotient,
-    "srem": lambda a, b, w: a - _quotient(a, b, w) * b,
-    "eq": lambda a, b, w: int(a == b),
-    "ult": lambda a, b, w: int(a < b),
-    "slt": lambda a, b, w: int(signed(a, w) < signed(b, w)),
-}
-
-
-def _make(
-    op: str,
-    width: int,
-    args: tuple[Term, ...] = (),
-    zeros: int = 0,
-    value: int = 0,
-    weights: tuple[int, ...] = (),
-    name: str = "",
-) -> Term:
-    zeros &= (1 << width) - 1
-    if zeros == (1 << width) - 1 and op != "const":
-        return const(0, width)
-    key = (op, width, args, zeros, value, weights, name)
-    term = _interned.get(key)
-    if term is None:
-        term = _interned[key] = Term()
-        term.op, term.width, term.args, term.zeros, term.value, term.weights, term.name = key
-        term.slices = {}
-        label = zlib.crc32((op + name).encode())
-        term.rank = hash((label, width, value, weights, *[arg.rank for arg in args]))
-    return term
-
-
-def const(value: int, width: int) -> Term:
-    """A number, reduced to the width."""
-    value &= (1 << width) - 1
-    return _make("const", width, (), ~value, value)
-
-
-def var(name: str, width: int, zeros: int = 0) -> Term:
-    """An unknown, but for the bits in `zeros`."""
-    return _make("var", width, zeros=zeros, name=name)
-
 
 TRUE, FALSE = const(1, 1), const(0, 1)
 
@@ -148,7 +58,7 @@ def linear(parts: Iterable[tuple[Term, int]], constant: int, width: int) -> Term
     for addend, weight in zip(args, weights, strict=True):
         most += addend.most * weight
         low |= weight << low_zeros(addend)
-    return _make("sum", width, args, _above(most) | ((low & -low) - 1), constant, weights)
+    return make("sum", width, args, _above(most) | ((low & -low) - 1), constant, weights)
 
 
 def add(a: Term, b: Term) -> Term:
@@ -181,7 +91,7 @@ def mul(a: Term, b: Term) -> Term:
     for x, y in ((a, b), (b, a)):
         if x.op == "sum" and len(x.args) == 1 and not x.value:
             return linear(((mul(x.args[0], y), x.weights[0]),), 0, a.width)
-    return _make("mul", a.width, (a, b), _above(a.most * b.most))
+    return make("mul", a.width, (a, b), _above(a.most * b.most))
 
 
 def bitwise(op: str, a: Term, b: Term) -> Term:
@@ -208,7 +118,7 @@ def bitwise(op: str, a: Term, b: Term) -> Term:
     zeros = a.zeros | b.zeros if op == "and" else a.zeros & b.zeros
     if 0 < (used := (mask & ~zeros).bit_length()) < width:
         return zext(bitwise(op, extract(a, 0, used), extract(b, 0, used)), width)
-    return _make(op, width, (a, b), zeros)
+    return make(op, width, (a, b), zeros)
 
 
 def _with_constant(op: str, a: Term, value: int) -> Term | None:
@@ -252,7 +162,7 @@ def shift(op: str, a: Term, count: Term) -> Term:
     if count.width > width:
         limit = const(width, count.width)
         count = extract(ite(ult(count, limit), count, limit), 0, width)
-    return _make(op, width, (a, zext(count, width)), _above(a.most) if op == "lshr" else 0)
+    return make(op, width, (a, zext(count, width)), _above(a.most) if op == "lshr" else 0)
 
 
 def divide(op: str, a: Term, b: Term) -> Term:
@@ -263,8 +173,8 @@ def divide(op: str, a: Term, b: Term) -> Term:
         if op.endswith("rem"):  # as compilers compute it
             return linear(((a, 1), (divide(f"{op[0]}div", a, b), -b.value)), 0, a.width)
         if op == "udiv":
-            return _make(op, a.width, (a, b), _above(a.most // b.value))
-    return _make(op, a.width, (a, b), _above(a.most) if op == "urem" else 0)
+            return make(op, a.width, (a, b), _above(a.most // b.value))
+    return make(op, a.width, (a, b), _above(a.most) if op == "urem" else 0)
 
 
 def concat(high: Term, low: Term) -> Term:
@@ -278,7 +188,7 @@ def concat(high: Term, low: Term) -> Term:
         whole, start = high.args[0], high.value - low.width
         if extract(whole, start, low.width) is low:
             return extract(whole, start, width)
-    return _make("concat", width, (high, low), high.zeros << low.width | low.zeros)
+    return make("concat", width, (high, low), high.zeros << low.width | low.zeros)
 
 
 def zext(a: Term, width: int) -> Term:
@@ -290,7 +200,7 @@ def sext(a: Term, width: int) -> Term:
         return const(signed(a.value, a.width), width)
     if width == a.width or a.zeros >> (a.width - 1):
         return zext(a, width)
-    return _make("sext", width, a.args if a.op == "sext" else (a,), a.zeros)
+    return make("sext", width, a.args if a.op == "sext" else (a,), a.zeros)
 
 
 def extract(a: Term, low: int, width: int) -> Term:
@@ -334,7 +244,7 @@ def _slice(a: Term, low: int, width: int) -> Term:
             return bitwise(op, extract(a.args[0], low, width), extract(a.args[1], low, width))
         if op == "ite":
             return ite(a.args[0], extract(a.args[1], low, width), extract(a.args[2], low, width))
-    return _make("extract", width, (a,), a.zeros >> low, low)
+    return make("extract", width, (a,), a.zeros >> low, low)
 
 
 def sign(a: Term) -> Term:
@@ -345,7 +255,7 @@ def popcount(a: Term, width: int) -> Term:
     if a.op == "const":
         return const(a.value.bit_count(), width)
     if a.most < 256:  # nearly always for the parity flag, which is rarely read
-        return _make("popcount", width, (a,), _above(8))
+        return make("popcount", width, (a,), _above(8))
     return linear(((zext(extract(a, bit, 1), width), 1) for bit in range(a.width)), 0, width)
 
 
@@ -370,7 +280,7 @@ def eq(a: Term, b: Term) -> Term:
         return FALSE
     if (used := (a.most | b.most).bit_length()) < a.width:
         return eq(extract(a, 0, used), extract(b, 0, used))
-    return _make("eq", 1, (a, b))
+    return make("eq", 1, (a, b))
 
 
 def is_zero(a: Term) -> Term:
@@ -386,7 +296,7 @@ def ult(a: Term, b: Term) -> Term:
         (x, i), (y, j) = split_constant(a), split_constant(b)
         if x is y and x.most + max(i, j) <= ones(a.width):
             return const(i < j, 1)
-    return _make("ult", 1, (a, b))
+    return make("ult", 1, (a, b))
 
 
 def slt(a: Term, b: Term) -> Term:
@@ -396,7 +306,7 @@ def slt(a: Term, b: Term) -> Term:
         return sign(a)
     if a is b or (a.zeros & b.zeros) >> (a.width - 1):
         return ult(a, b)
-    return _make("slt", 1, (a, b))
+    return make("slt", 1, (a, b))
 
 
 def ite(condition: Term, a: Term, b: Term) -> Term:
@@ -417,23 +327,4 @@ def ite(condition: Term, a: Term, b: Term) -> Term:
         if shared:  # keeps a pointer's base, or a running total, outside the choice
             common = linear(shared, 0, width)
             return add(common, ite(condition, sub(a, common), sub(b, common)))
-    return _make("ite", width, (condition, a, b), a.zeros & b.zeros)
-
-
-def walk(roots: Iterable[Term], known: Container[Term] = ()) -> Iterator[Term]:
-    """Each term under the roots once, operands first, without entering those in `known`."""
-    seen: set[Term] = set()
-    stack = [(root, False) for root in roots]
-    while stack:
-        term, ready = stack.pop()
-        if ready:
-            yield term
-        elif term not in seen and term not in known:
-            seen.add(term)
-            stack.append((term, True))
-            stack.extend([(arg, False) for arg in term.args])
-
-
-def variables(*roots: Term) -> list[Term]:
-    """The unknowns that the terms mention."""
-    return [term for term in walk(roots) if term.op == "var"]
+    return make("ite", width, (condition, a, b), a.zeros & b.zeros)
