@@ -1,4 +1,4 @@
-"""Runs the manual. A page's `sh` and `python` blocks run in order, in one empty folder.
+"""Runs the manual. A page's `sh` and `python` blocks run in order, in a folder of their own.
 
 A block that begins with `# file: NAME` is saved instead. Commands in `console` blocks need a GPU,
 a user's files or minutes of training; of those, only the subcommand and its options are checked.
@@ -6,6 +6,7 @@ a user's files or minutes of training; of those, only the subcommand and its opt
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -28,6 +29,7 @@ pages = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page
 def test_the_examples_run(page, tmp_path):
     folder, script = tmp_path / "work", tmp_path / "example"
     folder.mkdir()
+    (folder / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {
         "PATH": path,
@@ -60,6 +62,24 @@ def test_commands_that_cannot_run_here_use_options_that_exist(page):
         known = {option for p in command.params for option in (*p.opts, *p.secondary_opts)}
         used = {word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)}
         assert used <= known | {"--help"}, line
+
+
+def test_the_reference_is_what_the_code_says():
+    folder = ROOT / "docs" / "reference"
+    for name, text in runpy.run_path(str(folder / "generate.py"))["pages"]().items():
+        assert (folder / name).read_text() == text, "Run `python docs/reference/generate.py`."
+
+
+def test_the_readme_and_the_guides_stay_short():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/guides/*.md")]
+    assert sum(len(page.read_text().split()) for page in pages) < 8000
+
+
+def test_the_architecture_page_names_each_of_cores_folders():
+    core = ROOT / "packages/verl-core/src/magnon_verl/core"
+    folders = {path.parent.name for path in core.glob("[a-z]*/__init__.py")}
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    assert set(re.findall(r"^\| `(\w+)/` \|", page, re.MULTILINE)) == folders
 
 
 @pages

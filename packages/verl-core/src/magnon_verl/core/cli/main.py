@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "train": "Train a recipe, or resume its run.",
     "score": "Score responses: one verdict per line.",
-    "data": "Generate, import, filter and export task files.",
+    "data": "Make, split, filter and export task files.",
     "audit": "Test the tasks themselves.",
     "eval": "Measure pass@k without training.",
     "compare": "Say whether one evaluation or step is better than another, and at what.",
