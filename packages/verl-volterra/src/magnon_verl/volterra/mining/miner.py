@@ -105,6 +105,10 @@ class Miner:
         modules = configurations(definition, needs, options.parameters.get(definition.name, {}))
         try:
             for module in islice(modules, _CONFIGURATIONS if kinds else 0):
+                if module.bits > options.max_bits:
+                    advice = "Raise max_bits, or give it smaller parameters."
+                    problems.append(Unusable("too large", f"it has {module.bits} bits. {advice}"))
+                    continue
                 made_in_turns = _in_turns(Workbench(module, self._scorer, options), kinds, problems)
                 if tasks := list(islice(made_in_turns, options.per_module - made)):
                     return tasks

@@ -35,6 +35,7 @@ _LENIENT = (
     | CompilationFlags.RelaxEnumConversions
     | CompilationFlags.RelaxStringConversions
 )
+_SCOPES = (SymbolKind.GenerateBlock, SymbolKind.GenerateBlockArray, SymbolKind.InstanceArray)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Module:
     outputs: tuple[str, ...] = field(repr=False)
     dead_lines: frozenset[int] = field(repr=False)
     """Those in generate branches that these parameters do not take."""
+    bits: int
+    """In all its signals and those of its submodules. The cost of judging grows with it."""
 
     @cached_property
     def parsed(self) -> Parsed:
@@ -98,13 +101,13 @@ def configurations(
         try:
             # Before pruning, so that a missing submodule or a failed check of parameters shows.
             _elaborate(definition.name, definition.text, whole_library, values)
-            widths, outputs, dead = _elaborate(definition.name, text, library, values)
+            widths, outputs, dead, bits = _elaborate(definition.name, text, library, values)
         except Unusable as problem:
             problems.append(problem)
         else:
             problems.append(None)
             described = definition.name, text, definition.comment
-            yield Module(*described, needs, library, values, widths, outputs, dead)
+            yield Module(*described, needs, library, values, widths, outputs, dead, bits)
     if all(problems):
         raise problems[0] or AssertionError
 
@@ -134,8 +137,8 @@ def _bare(text: str) -> str:
 
 def _elaborate(
     top: str, text: str, library: str, values: Values
-) -> tuple[dict[str, int], tuple[str, ...], frozenset[int]]:
-    """The top module's signals with their widths, its outputs and its dead lines.
+) -> tuple[dict[str, int], tuple[str, ...], frozenset[int], int]:
+    """The top module's signals with their widths, its outputs, its dead lines and its size.
 
     Raises `Unusable`.
     """
@@ -182,4 +185,17 @@ def _elaborate(
         raise Unusable("has no outputs")
     # In a loop, a branch can be dead in one turn and live in the next.
     dead = lines[False] - lines[True]
-    return widths, outputs, frozenset(n for first, last in dead for n in range(first + 1, last))
+    dead_lines = frozenset(n for first, last in dead for n in range(first + 1, last))
+    return widths, outputs, dead_lines, _bits(instances[0].body)
+
+
+def _bits(scope: Any) -> int:
+    total = 0
+    for symbol in scope:
+        if symbol.kind in (SymbolKind.Net, SymbolKind.Variable):
+            total += symbol.type.bitstreamWidth
+        elif symbol.kind == SymbolKind.Instance:
+            total += _bits(symbol.body)
+        elif symbol.kind in _SCOPES and not getattr(symbol, "isUninstantiated", False):
+            total += _bits(symbol)
+    return total

@@ -43,6 +43,8 @@ class RtlOptions(Settings):
     """How much code a prompt shows around its site. By default it grows with the level."""
     max_prompt_chars: int = Field(default=16_000, ge=200)
     """A task with a longer prompt is not made."""
+    max_bits: int = Field(default=4096, ge=1)
+    """A module is left out if its signals, and its submodules', have more. Proofs would be slow."""
     max_answer_chars: int | None = Field(default=None, ge=1)
     """A task is not made if the model has to write more than this."""
     prefill: bool = False

@@ -15,6 +15,7 @@ dataset:
     context_chars: 300
     max_prompt_chars: 640
     max_answer_chars: 32
+    max_bits: 1000
   test_size: 160
 
 training:
