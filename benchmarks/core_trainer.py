@@ -11,8 +11,8 @@ from pathlib import Path
 from random import Random
 
 import torch
+from _measure import measure
 from _tables import publish
-from quickstart import measure
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from magnon_verl.core.machinery.folders import cache_folder

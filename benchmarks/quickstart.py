@@ -4,61 +4,22 @@ A seed whose run is in `--runs` already is not trained again.
 """
 
 import argparse
-import json
 import re
-import sys
 import tempfile
-import time
 from collections import Counter, defaultdict
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from _measure import cost_cells, measured_run
+from _tables import publish
 
 from magnon_verl.core.machinery.readers import read_tasks
-from magnon_verl.core.runs import RunDirectory
 from magnon_verl.core.scoring.scorer import Scorer
 
-COST_FORMAT = 1
-QUICK = ["training.max_steps=1", "dataset.test_size=8"]
 
-
-def measure(command, **options):
-    """Wall seconds, CPU seconds and peak memory (PSS) of a command with all that it starts."""
-    started, cpu, peak = time.monotonic(), 0, 0
-    with psutil.Popen(command, stdout=sys.stderr, **options) as root:
-        while root.poll() is None:
-            memory = seconds = 0
-            with suppress(psutil.Error):
-                for process in (root, *root.children(recursive=True)):
-                    with suppress(psutil.Error):
-                        seconds += sum(process.cpu_times()[:4])  # its own, and its ended children's
-                        memory += process.memory_full_info().pss
-            cpu, peak = max(cpu, seconds), max(peak, memory)
-            with suppress(psutil.TimeoutExpired):
-                root.wait(1)
-    if root.returncode:
-        sys.exit(root.returncode)
-    return {
-        "wall_s": time.monotonic() - started,
-        "cpu_s": cpu,
-        "peak_gib": peak / 2**30,
-    }
-
-
-def train(seed, folder, overrides):
+def train(seed, folder):
     """The run of one seed, which chooses both the tasks and the sampling."""
-    run = RunDirectory(folder / f"quickstart-seed{seed}")
-    if not run.exists():
-        program = Path(sys.executable).with_name("magnon-verl")
-        seeds = [f"training.seed={seed}", f"dataset.seed={seed}"]
-        cost = measure(
-            [program, "train", "grpo_eda_quickstart", *seeds, *overrides, "--run-dir", run.path]
-        )
-        (run.path / "cost.json").write_text(json.dumps({"format_version": COST_FORMAT, **cost}))
-    if run.summary().status != "succeeded" or not (run.path / "cost.json").exists():
-        sys.exit(f"{run.path} is not a whole, measured run. Remove it to train the seed again.")
-    return run
+    seeds = [f"training.seed={seed}", f"dataset.seed={seed}"]
+    return measured_run("grpo_eda_quickstart", seeds, folder / f"quickstart-{seed}")
 
 
 def inputs(row):
@@ -92,30 +53,22 @@ def blind_pass_rate(rows, scorer):
     return sum(best) / len(rows)
 
 
-def table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, cells)) + " |")
-    print()
-
-
 def show_seeds(runs):
     rows = []
     with Scorer() as scorer:
         for seed, run in runs.items():
             before, *_, after = run.summary().validation
-            cost = json.loads((run.path / "cost.json").read_text())
             tasks = [row for _, row in read_tasks(run.data_folder / "test.jsonl")]
             rates = (before.pass_rate, after.pass_rate, blind_pass_rate(tasks, scorer))
             rows.append(
                 [
                     *(seed, after.tasks, after.step),
                     *(f"{rate:.1%}" for rate in rates),
-                    *(f"{cost[key] / 60:.1f} min" for key in ("wall_s", "cpu_s")),
-                    f"{cost['peak_gib']:.1f} GiB",
+                    *cost_cells(run),
                 ]
             )
     header = ["seed", "held-out tasks", "steps", "before", "after", "ignoring the prompt"]
-    table([*header, "wall time", "CPU time", "peak memory"], rows)
+    publish("quickstart-seeds", [*header, "wall time", "CPU time", "peak memory"], rows)
 
 
 def show_answers(runs):
@@ -125,7 +78,8 @@ def show_answers(runs):
         before += [sample for sample in samples if sample.step == 0]
         after += [sample for sample in samples if sample.step == run.summary().steps]
     first, last = (Counter(sample.reason for sample in side) for side in (before, after))
-    table(
+    publish(
+        "quickstart-reasons",
         ["verdict's reason, all seeds", "before", "after"],
         [
             [f"`{reason}`", first[reason], last[reason]]
@@ -140,7 +94,8 @@ def show_answers(runs):
         Counter(family(s) for s in side if s.status == "pass") for side in (before, after)
     )
     sizes = Counter(map(family, before)).most_common()
-    table(
+    publish(
+        "quickstart-families",
         ["family, all seeds", "tasks", "passed before", "passed after"],
         [[name, size, first[name], last[name]] for name, size in sizes],
     )
@@ -150,11 +105,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--runs", type=Path, help="keep the runs in this folder")
-    parser.add_argument("--quick", action="store_true", help="one seed, one step")
     options = parser.parse_args()
-    seeds, overrides = (options.seeds[:1], QUICK) if options.quick else (options.seeds, [])
     with tempfile.TemporaryDirectory() as scratch:
-        runs = {seed: train(seed, options.runs or Path(scratch), overrides) for seed in seeds}
+        runs = {seed: train(seed, options.runs or Path(scratch)) for seed in options.seeds}
         show_seeds(runs)
         show_answers(runs)
 
