@@ -17,6 +17,7 @@ class GeneratorOptions(Settings):
     """What `data generate NAME key=value ...` can set. A generator adds its own fields."""
 
     multi_turn: bool = False
+    """Make rows for the multi-turn environment of this name, where there is one."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -59,16 +59,27 @@ class TaskRow(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
     id: str = Field(min_length=1, coerce_numbers_to_str=True)
+    """Unique in its file."""
     reward: str | dict[str, float] | None = None
+    """A reward's name, or `{name: weight}` for several."""
     env: str | None = None
+    """The environment of a multi-turn task, in the place of `reward`."""
     prompt: str | tuple[Message, ...] | None = None
+    """Text, or chat messages."""
     task: dict[str, JsonValue] = {}
+    """The reward's own fields. The model never sees them."""
     solution: str | tuple[str, ...] | None = None
+    """A known-good response as a model would write it, with any `prefill` and `suffix`."""
     prefill: str | None = None
+    """Text that starts the answer for the model. It carries no loss."""
     stop: str | tuple[str, ...] | None = None
+    """Text after which generation ends."""
     suffix: str | None = None
+    """Text that closes the answer, after the model has stopped."""
     tags: Tags = Field(default_factory=dict, exclude_if=lambda tags: not tags)
+    """Labels of text or numbers, such as `source`, `family`, `level`, `kind` and `origin`."""
     format_version: int = Field(default=TASK_FORMAT, ge=1, le=TASK_FORMAT)
+    """The version of this format."""
 
     @model_validator(mode="before")
     @classmethod
