@@ -88,6 +88,9 @@ SAME = [
     ("36", r"36 \quad \text{(one for each pair)}"), ("36", r"\text{Total: } 36"),
     ("3.14", r"3.14 \text{ (to 2 decimal places)}"), ("5/8", r"\nicefrac{5}{8}"),
     ("47500", r"47{\,}500"), ("-14", r"\text{negative } 14"), ("12", r"12 \text{ (apples)}"),
+    ("40", r"v_{\max} = 40"), ("12", r"\text{Area of triangle } ABC = 12"), ("3", "|z| = 3"),
+    ("12", r"12 \text{ ways (ignoring order)}"), ("5", r"5 \text{ (approx.)}"),
+    ("The perimeter is 34", "34"), (r"\text{4:30 p.m.}", r"4:30 \text{ PM}"),
 ]  # fmt: skip
 DIFFERENT = [
     ("5", "2(3)"), ("5", "2 3"), ("5", "5 or 6"), ("5", "5, 6"), ("5", r"5 \text{ or more}"),
@@ -127,7 +130,9 @@ DIFFERENT = [
     ("E[X^2] - E[X]^2", "E[X]^2 - E[X^2]"), ("f'(x) + 1", "f(x) + 1"), ("0", "E[X^2] - E[X]^2"),
     ("36", r"\text{There are 36 or 37.}"), ("36", r"\text{It is not } 36"),
     ("36", r"36 \text{ (or 37)}"), ("36", r"36 \text{ (in millions)}"),
-    ("36", r"\text{at least } 36"), ("14", r"\text{negative } 14"),
+    ("36", r"\text{at least } 36"), ("14", r"\text{negative } 14"), ("2", "2 theta"),
+    (r"\frac12 mat", r"\frac12"), ("12", r"12 \text{ less than Bob}"),
+    (r"v_{\max} = 40", r"v_{\min} = 40"), ("12", r"12 \text{ ways (or 13)}"),
 ]  # fmt: skip
 
 

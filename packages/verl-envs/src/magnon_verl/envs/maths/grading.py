@@ -29,6 +29,8 @@ def read_gold(answer: str) -> Written:
     """The task's answer, which may be boxed, or follow `####` as in GSM8K."""
     if "####" in answer or "\\boxed" in answer:
         answer = final_statement(answer) or ""
+    if " is " in answer and is_prose(answer):
+        answer = value_in(answer) or answer
     if len(answer) > MAX_CHARS or not (gold := read(with_signs(answer))).formula:
         raise TaskError(f"The task's answer must have from 1 to {MAX_CHARS} characters.")
     return gold

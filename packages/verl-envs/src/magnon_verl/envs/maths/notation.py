@@ -74,7 +74,7 @@ _REWRITES = [
         (rf"\^\\circ ?(?:[CF]|{TEXT}\{{ ?[CF]\}}) ?\Z", r"^\\circ"),
         (r"(sin|cos|tan) ?(?:(\d+) ?\^\\circ|\((\d+) ?\^\\circ\))", r"\1(\\frac{\2\3\\pi}{180})"),
         (rf"\A(\d+)(?:{_ORDINAL}|\^?\{{?(?:{TEXT})?\{{{_ORDINAL}\}}\}}?)\.?\Z", r"\1"),
-        (rf"\A ?{TEXT}\{{ ?(-?\d[\d.,]*) ([^{{}}]+)\}} ?\Z", r"\1 \2"),
+        (rf"\A ?{TEXT}\{{ ?(-?\d[\d.,:]*) ([^{{}}]+)\}} ?\Z", r"\1 \2"),
         (rf"(?<=[\d}}]) ?{TEXT}\{{ ?[(\[]([A-Za-z/ ]+)[)\]] ?\}}", r"\\text{ \1}"),
         (rf"(?<=\d) ?(?:{TEXT}\{{ ?times\}}|times)\.?\Z", ""),
         (r"\A(?:[ `]|\*\*)+|(?:[ .`]|\*\*)+\Z", ""),
@@ -105,8 +105,10 @@ _GLOSS = re.compile(
     rf"(?<=\S)(?:\s|\\[,;: ]|\\q?quad)*+(?:{TEXT}\{{ *\(([^(){{}}]+)\)\.? *\}}"
     rf"|\( *{TEXT}\{{([^(){{}}]+)\}} *\)|(?<= )\(([a-z]{{2,}} [^(){{}}\\]+)\))[ .]*\Z"
 )
+_GLOSS_IN_UNIT = re.compile(rf"({TEXT}\{{ *[a-z][^(){{}}]*)(\([^(){{}}]+\)\.? *\}})[ .]*\Z")
 _PRECISION = re.compile(
-    r"(?:(?:rounded|correct) )?(?:to )?(?:the nearest \w+(?: number)?"
+    r"approx\w*\.?|rounded|exact(?:ly)?"
+    r"|(?:(?:rounded|correct) )?(?:to )?(?:the nearest \w+(?: number)?"
     r"|\w+ (?:decimal places?|significant (?:figures|digits)|d\.?p\.?|s\.?f\.?))"
 )
 _ANOTHER_VALUE = re.compile(rf"\d|\b(?:{CHANGES_VALUE})\b|\A(?:{'|'.join(COUNTS)})\Z")
@@ -152,6 +154,7 @@ def read(text: str) -> Written:
 
 def _without_gloss(text: str) -> str:
     """Drop a last remark in brackets, unless it holds a unit, a doubt or another value."""
+    text = _GLOSS_IN_UNIT.sub(r"\1}\\text{\2", text)
     found = _GLOSS.search(text)
     if found is None:
         return text

@@ -13,14 +13,15 @@ _WORDS = rf"(?:{TEXT}\{{[A-Za-z' -]++\}}|[A-Za-z]{{3,}}+(?: [A-Za-z']++)*+){_SUB
 _OPERATOR = rf"(?:\\(?:mathbb|operatorname)|{TEXT})\{{[A-Za-z]++\}}|\\Pr|Var|Cov"
 _QUANTITY = re.compile(
     rf"(?:{_LETTER}|{_OPERATOR}|[A-Za-z]{{3,}}+)(?:'*+|\^\{{-1\}}) ?{_ARGUMENTS}"
-    r"|[A-Za-z]'++|\|?[A-Z]{2,4}\|?|\\overline\{[A-Z]{2}\}|\[[A-Z]{3,}\]"
-    rf"|m? ?\\angle ?[A-Z]{{1,3}}|\\Delta ?{_LETTER}"
+    r"|[A-Za-z]'++|\|[zwuv]\||\|?[A-Z]{2,4}\|?|\\overline\{[A-Z]{2}\}|\[[A-Z]{3,}\]"
+    rf"|{_WORDS} ?(?:\\triangle ?)?[A-Z]{{1,4}}|m? ?\\angle ?[A-Z]{{1,3}}|\\Delta ?{_LETTER}"
     rf"|\\(?:sin|cos|tan|det|gcd|max|min|dim) ?(?:{_LETTER}|{_ARGUMENTS})|\\(?:lim|sum|int|prod).*"
 )
 # The parser reads E[X] as e times x, and f'(x) as f(x).
 _MISREAD = re.compile(
     rf"(?<![A-Za-z\\])(?:(?:{_OPERATOR}|E(?=\[)|[EP](?=\([^()]*[A-Z=<>|])) ?{_ARGUMENTS}"
-    rf"|[A-Za-z]'++(?:{_ARGUMENTS})?|[fgh]\^\{{-1\}}{_ARGUMENTS}|(?:[A-Za-z]{{4,}}+)(?= ?=))"
+    rf"|[A-Za-z]'++(?:{_ARGUMENTS})?|[fgh]\^\{{-1\}}{_ARGUMENTS}|(?:[A-Za-z]{{4,}}+)(?= ?=)"
+    rf"|[A-Za-z]_(?=\{{ ?\\){_GROUP})"
 )
 _NESTING = re.compile(r"\\begin|\\end|[(\[{]|[)\]}]")
 _CONNECTIVE = re.compile(
@@ -69,7 +70,7 @@ def with_connectives(text: str) -> str:
     """One spelling for `or` and one for `and`. Of `A implies B`, the answer is B."""
     text = split_outside_brackets(text, _IMPLIES.pattern)[-1]
     text = re.sub(r"\\(?:lor|vee)(?![a-z])", lambda _: OR, text)
-    text = re.sub(r"\\(?:land|wedge)(?![a-z])", lambda _: AND, text)
+    text = re.sub(r"\\(?:land|wedge)(?![a-z])|\\&", lambda _: AND, text)
     if re.search(r"[=<>]|\\[lgn]e", text):
         text = _CONNECTIVE.sub(lambda found: OR if "or" in found.groups() else AND, text)
     return _NEXT_EQUATION.sub(r"\1, ", text)

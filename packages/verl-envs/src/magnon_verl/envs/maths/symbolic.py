@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from random import Random
 from typing import Any
 
@@ -31,6 +32,7 @@ _SET_BUILDER = re.compile(
 )
 _INEQUALITY = re.compile(r"[<>]|\\(?:[lgn]eq?|[lg]t)(?![a-z])")
 _DIGITS = 120
+_DEEPEST = 16
 _MOST_MEMBERS = 100
 _ROUNDED_DIGITS = 6
 _SCALES = (1, 4, 30, 1, 8, 200)
@@ -42,6 +44,10 @@ def parsed(formula: str) -> Any:
     """The whole formula as a SymPy value, or None."""
     # It would also read only the innermost of several boxes.
     if _SIDE_BY_SIDE.search(formula) or "$" in formula or "\\boxed" in formula:
+        return None
+    # The parser's time grows steeply with the depth of brackets.
+    depths = accumulate((char in "([") - (char in ")]") for char in formula)
+    if max(depths, default=0) > _DEEPEST:
         return None
     if built := _SET_BUILDER.fullmatch(formula):
         return _built_set(built[2].strip(), whole_numbers=built[1] == "Z")

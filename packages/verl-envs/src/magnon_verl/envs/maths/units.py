@@ -19,7 +19,8 @@ CHANGES_VALUE = (
 """Words that change or hedge the value beside them."""
 
 _NOT_A_UNIT = re.compile(
-    rf"\b(?:{CHANGES_VALUE}|and|tenths?|thirds?|halves|(?:four|fif|six|seven|eigh|nin)ths"
+    rf"\b(?:{CHANGES_VALUE}|and|than|alpha|beta|gamma|delta|theta|lambda|sigma|omega|phi"
+    r"|tenths?|thirds?|halves|(?:four|fif|six|seven|eigh|nin)ths"
     rf"|{'|'.join(COUNTS)})\b",
     re.IGNORECASE,
 )
@@ -83,14 +84,16 @@ def split_unit(text: str) -> tuple[str, str]:
         formula, words = rf"{formula}\times 10^{{{_SCALES[scale.lower()]}}}", rest
         if not words:
             return formula, ""
+    after_number = PLAIN_NUMBER.fullmatch(formula.rpartition("=")[2].strip())
     unit = known_unit(words)
     if unit is None:
-        return (formula, "") if _is_a_noun(words, marked is not None) else (text, "")
+        # After a variable or a fraction, a few bare letters are more likely a product.
+        counted = marked or after_number or re.match("[A-Za-z]{4}", words)
+        return (formula, "") if counted and _is_a_noun(words, marked is not None) else (text, "")
     # Bold letters are vectors and matrices.
-    if _LIKE_VARIABLES.fullmatch(words) and (marked is None or "\\mathbf" in marked[0]):
-        after_number = PLAIN_NUMBER.fullmatch(formula.rpartition("=")[2].strip())
-        if marked or not (after_number and _USUALLY_UNITS.fullmatch(words)):
-            return text, ""
+    doubtful = _LIKE_VARIABLES.fullmatch(words) and (marked is None or "\\mathbf" in marked[0])
+    if doubtful and (marked or not (after_number and _USUALLY_UNITS.fullmatch(words))):
+        return text, ""
     return formula, unit
 
 

@@ -35,6 +35,8 @@ def compose(rng: Random, level: int) -> tuple[Shape, Blueprint]:
         records = [_record(rng, shape, table) for _ in range(_CANDIDATES)]
         derivation = numbers.derive(rng, shape.source, records)
         for kind in shape.arithmetic:
+            # Sorted first, so that the ends are those that a cap or a floor changes.
+            records.sort(key=lambda record: record.number)
             numbers.calculate(rng, kind, records, derivation)
         records.sort(key=lambda record: record.number)
         low, middle, high = records[1], records[_CANDIDATES // 2], records[_EXAMPLE]
@@ -75,17 +77,17 @@ class _Builder:
         scored = self._scored_records()
         self._derive_the_number()
         self._act()
-        troubles = [(name, scored[0], fault) for name, fault in self.derivation.faults.items()]
+        troubles = [(name, scored[0], [fault]) for name, fault in self.derivation.faults.items()]
         for action, template in zip(self.shape.actions, self.templates, strict=True):
             if action.hazard:
                 record = next(record for record in scored if self._is_due(action, record))
-                fault = self._survive(action, template)
-                troubles.append((f"{fault.uses} has a fault ({fault.kind})", record, fault))
+                faults = self._survive(action, template)
+                troubles.append((f"{faults[0].uses} has a fault ({action.hazard})", record, faults))
         self._set_deadline()
         self._drop_unused_columns()
         cases = [self._case("nothing goes wrong", self.records[_EXAMPLE])]
         cases += [self._case(f"it is given row {n}", r) for n, r in enumerate(scored, 1)]
-        cases += [self._case(name, record, fault) for name, record, fault in troubles]
+        cases += [self._case(name, record, *faults) for name, record, faults in troubles]
         for place, template in enumerate(self.templates if self.shape.saga else ()):
             refusal = Fault(uses=template.step["uses"], kind="permanent")
             record = scored[place % len(scored)]
@@ -181,7 +183,7 @@ class _Builder:
         }[self.shape.condition]
         return bool(urgent) == (action.branch == "then")
 
-    def _survive(self, action: Action, template: Template) -> Fault:
+    def _survive(self, action: Action, template: Template) -> list[Fault]:
         """Tell of the action's fault, and give its step what outlasts it."""
         (own,) = (fields for fields in self.solution if fields["id"] == action.kind)
         uses, service = template.step["uses"], template.service
@@ -189,16 +191,19 @@ class _Builder:
             seconds = self.rng.randrange(35, 120, 5)
             self.sentences.append(f"{service} can be down for up to {seconds} seconds.")
             own["retry"] = {"attempts": 5, "backoff_s": -(-seconds // 15)}
-            return Fault(uses=uses, kind="outage", seconds=seconds)
+            return [Fault(uses=uses, kind="outage", seconds=seconds)]
         if action.hazard == "flaky":
             times = self.rng.randint(2, 3)
             self.sentences.append(f"{service} can be unavailable up to {times} times in a row.")
             own["retry"] = {"attempts": times + 1}
-            return Fault(uses=uses, kind="transient", times=times)
-        self.sentences.append(f"{service} can lose a reply once, after the call took effect.")
+            return [Fault(uses=uses, kind="transient", times=times)]
+        # A lost reply alone could be met by never trying again.
+        self.sentences.append(
+            f"{service} can be unavailable once, and then lose a reply after the call took effect."
+        )
         key = "$item.id" if "for_each" in own else "$inputs.id"
-        own |= {"with": own["with"] | {"idempotency_key": key}, "retry": {"attempts": 2}}
-        return Fault(uses=uses, kind="lost_reply")
+        own |= {"with": own["with"] | {"idempotency_key": key}, "retry": {"attempts": 3}}
+        return [Fault(uses=uses, kind="transient"), Fault(uses=uses, kind="lost_reply", times=2)]
 
     def _set_deadline(self) -> None:
         """Time for the actions one by one, but for the vendors only side by side."""
