@@ -4,13 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _report: Callable[[bool], None] | None = None
+_restart: Callable[[], None] | None = None
 _running = False
 
 
-def connect(report: Callable[[bool], None]) -> None:
-    """Send every start and stop of the meter to the worker's supervisor."""
-    global _report
-    _report = report
+def connect(report: Callable[[bool], None], restart: Callable[[], None] | None = None) -> None:
+    """Show every start and stop of the meter, and every `restart`, to the worker's keeper."""
+    global _report, _restart
+    _report, _restart = report, restart
+
+
+def restart() -> None:
+    """Give the answer its whole budget again, for another attempt."""
+    if _restart:
+        _restart()
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """Verdicts on disk, shared by all of a user's processes. Losing them costs only time."""
 
+import hashlib
 import logging
 import sqlite3
 import threading
+import time
+from itertools import chain
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,9 +16,17 @@ from magnon_verl.core.protocol.verdict import Verdict
 log = logging.getLogger(__name__)
 
 CACHE_FORMAT = 1
+# Part of every key. Raise it when core is found to have cached verdicts wrongly.
+_GENERATION = 2
+_BATCH, _DELAY_S = 128, 2
 _MAX_ENTRIES = 1_000_000
 # These can come from the machine's state as much as from the answer.
 _UNSTABLE_REASONS = frozenset({"verifier_crash"})
+
+
+def key_of(*identity: object) -> bytes:
+    """The digest of what a verdict depends on."""
+    return hashlib.sha256(repr((_GENERATION, *identity)).encode()).digest()
 
 
 class VerdictCache:
@@ -23,27 +34,48 @@ class VerdictCache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._path = (folder or cache_folder()) / f"verdicts-v{CACHE_FORMAT}.sqlite"
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._usable = True
+        self._unwritten: dict[bytes, Verdict] = {}
+        self._due = 0.0
 
     def get(self, key: bytes) -> Verdict | None:
         """The verdict stored under a key."""
+        if waiting := self._unwritten.get(key):
+            return waiting
         rows = self._execute("SELECT verdict FROM verdicts WHERE key = ?", key)
         try:
             return Verdict.model_validate_json(rows[0][0]) if rows else None
         except ValidationError:
             return None
 
-    def put(self, key: bytes, verdict: Verdict) -> None:
-        """Store a verdict, unless trying again could give another."""
-        if verdict.status in ("pass", "fail") and verdict.reason not in _UNSTABLE_REASONS:
-            statement = "INSERT OR REPLACE INTO verdicts (key, verdict) VALUES (?, ?)"
-            self._execute(statement, key, verdict.model_dump_json())
+    def put(self, key: bytes, verdict: Verdict, *, more_to_come: bool = False) -> None:
+        """Store a verdict, unless trying again could give another.
+
+        With `more_to_come` it may wait for those, since one write costs as much as many rows.
+        """
+        with self._lock:
+            if verdict.status in ("pass", "fail") and verdict.reason not in _UNSTABLE_REASONS:
+                self._unwritten[key] = verdict
+            if not more_to_come or len(self._unwritten) >= _BATCH or time.monotonic() > self._due:
+                self.flush()
+
+    def flush(self) -> None:
+        """Write the verdicts that are waiting."""
+        with self._lock:
+            self._due = time.monotonic() + _DELAY_S
+            if self._unwritten:
+                rows = [(key, v.model_dump_json()) for key, v in self._unwritten.items()]
+                places = ", ".join(["(?, ?)"] * len(rows))
+                statement = f"INSERT OR REPLACE INTO verdicts (key, verdict) VALUES {places}"
+                self._execute(statement, *chain.from_iterable(rows))
+                self._unwritten.clear()
 
     def close(self) -> None:
-        """Close the file."""
+        """Write what is waiting, and close the file."""
         with self._lock:
+            self.flush()
             self._usable = False
             if self._connection:
                 self._connection.close()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from magnon_verl.core.machinery import registry
 from magnon_verl.core.machinery.supervisor import WorkerDied
 from magnon_verl.core.protocol.errors import BudgetExceeded
 from magnon_verl.core.protocol.reward import Budget
@@ -51,15 +50,15 @@ def _reward_call(part: Component, response: str | None) -> Call | Verdict:
         return _judge_inline(part, response)
     case = part.case
     call = Call(
-        function=judge.judge,
+        function=judge.judge_for_cache,
         argument=(case, response),
         lane=case.reward,
         budget=case.budget,
-        affinity=str(hash(case)),
+        affinity=part.affinity,
         outcome=partial(_reward_outcome, case.reward),
     )
     if response is not None and part.reward.deterministic:
-        call.key = key_of(registry.versions("rewards", case.reward), case, response)
+        call.key = hashlib.sha256(part.identity + response.encode(errors="replace")).digest()
         call.cacheable = part.reward.cacheable(part.task)
     return call
 
@@ -74,13 +73,11 @@ def _judge_inline(part: Component, response: str | None) -> Verdict:
         return Verdict.error(getattr(error, "reason", "broken_task"), str(error))
 
 
-def _reward_outcome(name: str, call: Future[Verdict]) -> tuple[Verdict, bool]:
-    return verdict_of(call, name), True
-
-
-def key_of(*identity: object) -> bytes:
-    """The digest of all that a verdict depends on."""
-    return hashlib.sha256(repr(identity).encode()).digest()
+def _reward_outcome(name: str, call: Future[Any]) -> tuple[Verdict, bool]:
+    if call.exception():
+        return verdict_of(call, name), False
+    verdict, beyond_doubt = call.result()
+    return verdict, beyond_doubt
 
 
 def verdict_of(call: Future[Verdict], name: str) -> Verdict:

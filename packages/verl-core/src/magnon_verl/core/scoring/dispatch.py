@@ -12,6 +12,8 @@ from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring.cache import VerdictCache
 from magnon_verl.core.scoring.calls import Call
 
+_FEW_JOBS = 4
+
 Merge = Callable[[dict[str, Verdict]], Verdict]
 
 
@@ -90,7 +92,7 @@ class Dispatcher:
         call = job.call
         verdict, fit_to_cache = call.outcome(future)
         if call.key and call.cacheable and fit_to_cache and self.cache:
-            self.cache.put(call.key, verdict)
+            self.cache.put(call.key, verdict, more_to_come=len(self._jobs) > _FEW_JOBS)
         with self._lock:
             self._forget(job)
             waiting, job.waiting = job.waiting, {}

@@ -5,9 +5,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from magnon_verl.core.machinery import registry
+from magnon_verl.core.machinery import faults, registry
 from magnon_verl.core.machinery.meter import metered
 from magnon_verl.core.machinery.pool import PREPARED_TASKS
 from magnon_verl.core.protocol.errors import (
@@ -56,16 +56,22 @@ def prepare(case: Case) -> tuple[AnyReward, object]:
 
 
 def judge(request: tuple[Case, str | None]) -> Verdict:
-    """Score a response, or with None only check the task. An infrastructure fault is retried."""
+    """Score a response, or with None only check the task. A fault of the machine is retried."""
+    return judge_for_cache(request)[0]
+
+
+def judge_for_cache(request: tuple[Case, str | None]) -> tuple[Verdict, bool]:
+    """As `judge`, and whether the verdict is beyond doubt."""
     case, response = request
     try:
-        try:
-            return _judge(case, response)
-        except InfrastructureError:
-            _release(_prepared.pop(case, None))
-            return _judge(case, response)
+        attempt = faults.undisturbed(
+            partial(_judge, case, response),
+            is_pass=lambda verdict: verdict.status == "pass",
+            reset=lambda: _release(_prepared.pop(case, None)),
+        )
     except (TaskError, InfrastructureError) as error:
-        return Verdict.error(error.reason, str(error))
+        return Verdict.error(error.reason, str(error)), False
+    return attempt.result, attempt.doubt is None
 
 
 def blame_answer(name: str, score: Callable[[], Verdict]) -> Verdict:
@@ -82,6 +88,7 @@ def blame_answer(name: str, score: Callable[[], Verdict]) -> Verdict:
     except MemoryError:
         return Verdict.timeout("memory_limit", "Checking it ran out of memory.")
     except (Exception, SystemExit) as error:
+        faults.raise_if_shortage(error)
         log.exception("The reward %s crashed on an answer", name)
         # The message could quote the task, so the model gets the type alone.
         return Verdict.fail("verifier_crash", f"The verifier crashed ({type(error).__name__}).")
@@ -105,6 +112,7 @@ def _attempt_to_prepare(reward: AnyReward, case: Case) -> object:
     except MagnonError as error:
         return TaskError(str(error))
     except Exception as error:
+        faults.raise_if_shortage(error)
         log.exception("The reward %s crashed on a task", case.reward)
         return TaskError(f"Preparing the task raised {type(error).__name__}: {error}")
 

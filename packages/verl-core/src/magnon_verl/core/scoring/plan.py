@@ -2,8 +2,10 @@
 
 import json
 import math
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pydantic import JsonValue, ValidationError
 
@@ -19,17 +21,21 @@ from magnon_verl.core.protocol.errors import (
 from magnon_verl.core.protocol.reward import AnyReward, Bounds, Budget, Settings
 from magnon_verl.core.protocol.rows import Message, Task, TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
+from magnon_verl.core.scoring.cache import key_of
 from magnon_verl.core.scoring.judge import Case
 from magnon_verl.core.scoring.weights import (
     ONLY_IF,
     Gates,
     check_lead,
     check_weights,
+    combine,
     gates_of,
     heaviest,
 )
 
 SettingsByName = Mapping[str, Mapping[str, JsonValue]]
+
+_KEPT_PLANS = 1024
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,16 @@ class Component:
     reward: AnyReward
     task: Task
     case: Case
+
+    @cached_property
+    def affinity(self) -> str:
+        """Equal for components that share their preparation."""
+        return str(hash(self.case))
+
+    @cached_property
+    def identity(self) -> bytes:
+        """The digest of all that a verdict depends on, other than the response."""
+        return key_of(registry.versions("rewards", self.case.reward), self.case)
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,10 @@ class Plan:
         """The component that decides the status."""
         return self.components[heaviest(self.weights)]
 
+    def combine(self, id: str, verdicts: Mapping[str, Verdict]) -> Verdict:
+        """The sample's verdict, from those of its components."""
+        return combine(id, self.weights, verdicts, self.bounds, self.gates)
+
 
 class RewardPlanner:
     """Plans single-turn rows. `timeout_s` and `settings` are those of `Scorer`."""
@@ -90,11 +110,23 @@ class RewardPlanner:
         self.timeout_s = timeout_s
         self.settings = settings
         self._rewards: dict[str, tuple[AnyReward, str]] = {}
+        self._plans: dict[bytes, Plan] = {}
         for name in settings:
             self._configured(name)
 
     def plan(self, row: TaskRow) -> Plan:
         """The row's plan. It raises what `Scorer.plan` does."""
+        # The answers to a task come together, so it is parsed once for them all. Equal dicts may
+        # hold different JSON, such as 1 and true, so the key is their bytes.
+        key = pickle.dumps((row.reward, row.task))
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _KEPT_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._plan(row)
+        return plan
+
+    def _plan(self, row: TaskRow) -> Plan:
         weights = row.weights
         task_json = json.dumps(row.task)
         components = {name: self._component(name, task_json) for name in weights}

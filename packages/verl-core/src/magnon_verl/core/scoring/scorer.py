@@ -20,7 +20,6 @@ from magnon_verl.core.scoring.dispatch import Dispatcher, settled
 from magnon_verl.core.scoring.multi_turn.calls import episode_calls, episode_verdict
 from magnon_verl.core.scoring.multi_turn.planning import EpisodePlanner, split_settings
 from magnon_verl.core.scoring.plan import Component, Plan, RewardPlanner, unplannable
-from magnon_verl.core.scoring.weights import combine
 
 __all__ = ["Component", "Plan", "Scorer", "checked", "verdict_of"]
 
@@ -82,7 +81,7 @@ class Scorer(ScoringBackend):
         else:
             assert not isinstance(response, tuple)
             calls = reward_calls(plan, response)
-            merge = partial(combine, row.id, plan.weights, bounds=plan.bounds, gates=plan.gates)
+            merge = partial(plan.combine, row.id)
 
         # 3. Get each verdict from an identical answer, the cache or a worker, and merge them.
         return self._dispatcher.submit(calls, merge)

@@ -27,7 +27,7 @@ _BOOT = "import sys; sys.path.insert(0, sys.argv.pop(1)); import inside.server a
 _VARIABLES = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _FILE_BYTES = 2**24
 _PATIENCE_S = 120
-_OUT_OF_TIME = {128 + signal.SIGPROF, 128 + signal.SIGXCPU}
+_OUT_OF_TIME = 128 + signal.SIGPROF
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Job:
     def explain_end(self) -> str:
         """Why it stopped talking. Raises `BudgetExceeded` if it ran out of CPU time."""
         status, cpu_s = self.end()
-        if status in _OUT_OF_TIME or cpu_s > self.caps.cpu_s:
+        if status == _OUT_OF_TIME or cpu_s > self.caps.cpu_s:
             raise BudgetExceeded(f"The code used over {self.caps.cpu_s:g} s of CPU time.")
         if status > 128 and status != 128 + signal.SIGKILL:
             return f"The program was killed by signal {status - 128}."
@@ -132,7 +132,7 @@ class Interpreter:
             except Broken:
                 job.explain_end()
                 raise
-            # Its hard limit on CPU time counts all answers together, with a second to spare.
+            # A process that has done much may have much left over from earlier answers.
             if used_s < 1:
                 self._checker = wanted, job, stack.pop_all()
         return report
@@ -161,6 +161,7 @@ class Interpreter:
         parent = self._server
 
         def end() -> tuple[int, float]:
+            sandbox.note_if_killed("The Python interpreter", handle)
             with suppress(ProcessLookupError):
                 kernel.kill_process(handle)
             os.close(handle)

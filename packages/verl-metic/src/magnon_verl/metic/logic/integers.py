@@ -15,6 +15,7 @@ from typing import Any
 import cvc5
 from cvc5 import Kind
 
+from magnon_verl.core.native import sandbox
 from magnon_verl.metic.logic.terms import Term, ones, signed, variables, walk
 
 
@@ -37,7 +38,9 @@ def solve(condition: Term, cpu_s: float) -> dict[Term, int] | None:
     os.close(writer)
     with open(reader) as pipe:
         reply = pipe.read()
-    if os.waitpid(child, 0)[1] or not reply:
+    status = os.waitpid(child, 0)[1]
+    sandbox.raise_if_killed("cvc5", status)
+    if status or not reply:
         raise TimeoutError
     values = json.loads(reply)
     return None if values is None else dict(zip(unknowns, values, strict=True))

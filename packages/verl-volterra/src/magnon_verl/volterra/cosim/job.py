@@ -82,6 +82,8 @@ class Report(BaseModel, frozen=True):
     passed: int = 0
     failed: int = 0
     failures: tuple[Failure, ...] = ()
+    status: int = 0
+    """The compiler's wait status."""
 
     @classmethod
     def decode(cls, data: bytes, otherwise: str) -> "Report":

@@ -104,7 +104,11 @@ class ForkServer:
                 raise self._broken() from error
         if not reaped:
             raise self._broken()
-        return Report.decode(data, "The simulator ended before the tests did.")
+        report = Report.decode(data, "The simulator ended before the tests did.")
+        if report.outcome == "crashed":
+            sandbox.raise_if_killed("The simulator", reaped[0])
+        sandbox.raise_if_killed("Icarus's compiler", report.status)
+        return report
 
     def _start(self) -> None:
         self.close()

@@ -2,6 +2,7 @@
 
 from magnon_verl.core.machinery.folders import scratch
 from magnon_verl.core.machinery.sandbox.backends import backend
+from magnon_verl.core.machinery.sandbox.endings import note_if_killed, raise_if_killed
 from magnon_verl.core.machinery.sandbox.process import (
     Limits,
     Process,
@@ -11,4 +12,15 @@ from magnon_verl.core.machinery.sandbox.process import (
     spawn,
 )
 
-__all__ = ["Limits", "Process", "Result", "backend", "python_paths", "run", "scratch", "spawn"]
+__all__ = [
+    "Limits",
+    "Process",
+    "Result",
+    "backend",
+    "note_if_killed",
+    "python_paths",
+    "raise_if_killed",
+    "run",
+    "scratch",
+    "spawn",
+]

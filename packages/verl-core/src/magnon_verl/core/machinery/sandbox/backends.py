@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ class Launch:
     pass_fds: Sequence[int] = ()
     may_fork: bool = True
     file_bytes: int = 2**20
+    status_fd: int | None = None
+    """Where bubblewrap writes the command's process id, and its exit status if it ever ran."""
 
 
 def backend() -> Backend:
@@ -98,6 +101,10 @@ def _start_in_bubblewrap(launch: Launch) -> "subprocess.Popen[bytes]":
     argv = [str(BUBBLEWRAP.path("bwrap")), "--unshare-all", "--cap-drop", "ALL"]
     # As process 1 the command is bubblewrap's own child, so its CPU time is reported.
     argv += ["--as-pid-1", "--die-with-parent", "--proc", "/proc"]
+    passed = list(launch.pass_fds)
+    if launch.status_fd is not None:
+        argv += ["--json-status-fd", str(launch.status_fd)]
+        passed.append(launch.status_fd)
     for path in kernel.SYSTEM_PATHS:
         if os.path.islink(path):
             argv += ["--symlink", os.readlink(path), path]
@@ -106,6 +113,8 @@ def _start_in_bubblewrap(launch: Launch) -> "subprocess.Popen[bytes]":
     for device in kernel.DEVICES:
         argv += ["--dev-bind", device, device]
     mounts = dict.fromkeys(launch.read, "--ro-bind-try") | dict.fromkeys(launch.write, "--bind")
+    # A tool under a symbolic link may look for its files by either name.
+    mounts = {Path(os.path.realpath(folder)): how for folder, how in mounts.items()} | mounts
     for folder in sorted(mounts):
         if not any(folder.is_relative_to(path) for path in kernel.SYSTEM_PATHS):
             argv += [mounts[folder], str(folder), str(folder)]
@@ -116,7 +125,7 @@ def _start_in_bubblewrap(launch: Launch) -> "subprocess.Popen[bytes]":
         os.write(filter_out, program)
         # bubblewrap reads `--args` to its end before it forks, so its child inherits the limits.
         argv += ["--args", str(gate_in), "--seccomp", str(filter_in), "--", *launch.argv]
-        process = _popen(launch, argv, (*launch.pass_fds, filter_in, gate_in))
+        process = _popen(launch, argv, (*passed, filter_in, gate_in))
         _limit(process.pid, launch)
         return process
     finally:
@@ -138,15 +147,20 @@ def _popen(
     preexec_fn: Callable[[], None] | None = None,
 ) -> "subprocess.Popen[bytes]":
     stdin, stdout, stderr = launch.streams
-    return subprocess.Popen(
-        argv,
-        bufsize=0,
-        cwd=launch.cwd,
-        env=launch.env,
-        stdin=stdin,
-        stdout=stdout,
-        stderr=stderr,
-        pass_fds=pass_fds,
-        start_new_session=True,
-        preexec_fn=preexec_fn,
-    )
+    # The command inherits the mask. A simulator that caught SIGTERM would end as if it were done.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        return subprocess.Popen(
+            argv,
+            bufsize=0,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            start_new_session=True,
+            preexec_fn=preexec_fn,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

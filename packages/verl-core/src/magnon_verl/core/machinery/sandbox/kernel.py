@@ -68,6 +68,10 @@ _SIGNALS: dict[str, _Call] = {
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240), "pidfd_send_signal": (424, 424),
 }  # fmt: skip
+_SIGNAL_ARGUMENT = {"tgkill": 2, "rt_tgsigqueueinfo": 2}  # the others have it second
+_SIGKILL, _SIGTERM = 9, 15
+_EXITS: dict[str, _Call] = {"exit": (60, 93), "exit_group": (231, 94)}
+_TIMER_CREATE, _SETRLIMIT, _RLIMIT_CPU = (107, 164, 0) if _ARM else (222, 160, 0)
 _FORKS: dict[str, _Call] = {"fork": (57, None), "vfork": (58, None)}
 _CLONE, _SOCKETPAIR, _FCNTL, _IOCTL = (220, 199, 25, 29) if _ARM else (56, 53, 72, 16)
 _CLONE3, _CAPSET = 435, 91 if _ARM else 126
@@ -185,8 +189,10 @@ def seccomp_program(*, may_fork: bool, may_signal: bool) -> bytes:
 
     # FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR change metadata; the rest name who gets SIGIO.
     rules[_IOCTL] = refusing(0x40086602, 0x401C5820, 0x8901, 0x8902)
-    if not may_signal:
-        rules[_FCNTL] = refusing(8, 15)  # F_SETOWN, F_SETOWN_EX
+    # F_SETSIG chooses the signal for that; F_SETOWN and F_SETOWN_EX name who gets it.
+    rules[_FCNTL] = refusing(10) if may_signal else refusing(10, 8, 15)
+    for number, steps in _against_faked_kills().items():
+        rules[number] = [*steps, *rules.get(number, [allow])]
 
     program = _op(_LOAD, 4) + _op(_IF_EQUAL, 0xC00000B7 if _ARM else 0xC000003E, 1)
     program += _op(_RETURN, _KILL) + _op(_LOAD, 0)
@@ -196,6 +202,33 @@ def seccomp_program(*, may_fork: bool, may_signal: bool) -> bytes:
             body = b"".join(steps)
             program += _op(_IF_EQUAL, number, 0, len(body) // 8) + body
     return program + allow
+
+
+def _against_faked_kills() -> dict[int | None, list[bytes]]:
+    """Steps that keep code from dying as if the machine had killed it, which would void a verdict.
+
+    Each list falls through to the call's other rules.
+    """
+    refuse, ignore = _op(_RETURN, _ERRNO | errno.EPERM), _op(_RETURN, _ERRNO)
+
+    def load(argument: int, high: bool = False) -> bytes:
+        return _op(_LOAD, 16 + 8 * argument + 4 * high)
+
+    def on(value: int, action: bytes) -> bytes:
+        return _op(_IF_EQUAL, value, 0, 1) + action
+
+    low_byte, deadly = _op(_AND, 0xFF), on(_SIGKILL, refuse) + on(_SIGTERM, refuse)
+    rules = {c[_ARM]: [load(_SIGNAL_ARGUMENT.get(name, 1)), deadly] for name, c in _SIGNALS.items()}
+    rules[_CLONE] = [load(0), low_byte, deadly]  # the signal that a child's end sends its parent
+    rules[_TIMER_CREATE] = [_op(_RETURN, _ERRNO | errno.ENOSYS)]
+    # bubblewrap gives this status for SIGKILL, so to exit with it is to die of SIGSYS.
+    for call in _EXITS.values():
+        rules[call[_ARM]] = [load(0), low_byte, on(128 + _SIGKILL, _op(_RETURN, _KILL))]
+    # The kernel enforces a limit on CPU time with SIGKILL, so setting one does nothing.
+    rules[_SETRLIMIT] = [load(0), on(_RLIMIT_CPU, ignore)]
+    if_set = [load(2), _op(_IF_EQUAL, 0, 1), ignore, load(2, True), _op(_IF_EQUAL, 0, 1), ignore]
+    rules[_PRLIMIT] = [load(1), _op(_IF_EQUAL, _RLIMIT_CPU, 0, len(if_set)), *if_set]
+    return rules
 
 
 def _op(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:

@@ -1,6 +1,5 @@
 """Runs commands in the sandbox, under limits."""
 
-import contextlib
 import os
 import select
 import signal
@@ -11,13 +10,17 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from magnon_verl.core.machinery.processes import ProcessTree, Usage
-from magnon_verl.core.machinery.sandbox import backends, kernel
+from magnon_verl.core.machinery import faults
+from magnon_verl.core.machinery.processes import Usage
+from magnon_verl.core.machinery.sandbox import backends, endings, kernel
 from magnon_verl.core.machinery.sandbox.backends import Stream
+from magnon_verl.core.machinery.sandbox.running import Process
 from magnon_verl.core.protocol.errors import InfrastructureError
 from magnon_verl.core.protocol.reward import Budget
+
+__all__ = ["Limits", "Process", "Result", "python_paths", "run", "spawn"]
 
 Exceeded = Literal["cpu_limit", "memory_limit", "process_limit", "output_limit", "wall_limit"]
 
@@ -71,51 +74,6 @@ class Result:
         return (self.stdout + self.stderr).decode(errors="replace")
 
 
-class Process:
-    """A running sandboxed command. It is killed when the thread that started it ends."""
-
-    def __init__(self, popen: "subprocess.Popen[bytes]") -> None:
-        self._popen = popen
-        self._tree = ProcessTree(popen.pid)
-        self.pid = popen.pid
-        self.stdin, self.stdout, self.stderr = popen.stdin, popen.stdout, popen.stderr
-        self.cpu_s = 0.0
-        """CPU time in all, known after `kill`."""
-
-    def usage(self) -> Usage:
-        """What it and its children use now."""
-        return self._tree.usage()
-
-    def alive(self) -> bool:
-        """Whether the command is still running."""
-        if self._popen.returncode is not None:
-            return False
-        # Not reaping it keeps its id, and so its process group, ours until `kill`.
-        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-
-    def kill(self) -> int:
-        """End it with all its children, close its pipes, and return its exit status."""
-        if self._popen.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
-            _, status, used = os.wait4(self.pid, 0)
-            code = os.waitstatus_to_exitcode(status)
-            self._popen.returncode = code if code >= 0 else 128 - code
-            self.cpu_s = used.ru_utime + used.ru_stime
-            while _group_exists(self.pid) and self._tree.kill_descendants():
-                time.sleep(0.001)
-            for pipe in (self.stdin, self.stdout, self.stderr):
-                if pipe:
-                    pipe.close()
-        return self._popen.returncode
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-
-
 def python_paths() -> list[Path]:
     """What `sys.executable` must be able to read, installed libraries included."""
     executable = Path(sys.executable)
@@ -152,6 +110,9 @@ def spawn(
     # bubblewrap would report this as the command's own failure.
     if os.path.isabs(argv[0]) and not os.access(argv[0], os.X_OK):
         raise InfrastructureError(f"{argv[0]} is missing or not executable.", "missing_tool")
+    backend = backends.backend()
+    status_in, status_out = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    status = open(status_in, "rb", buffering=0)  # noqa: SIM115
     launch = backends.Launch(
         argv=[str(part) for part in argv],
         cwd=cwd,
@@ -163,11 +124,19 @@ def spawn(
         pass_fds=pass_fds,
         may_fork=limits.processes > 1,
         file_bytes=limits.file_bytes,
+        status_fd=status_out,
     )
     try:
-        return Process(backends.start(backends.backend(), launch))
+        popen = backends.start(backend, launch)
     except (OSError, subprocess.SubprocessError) as error:
+        status.close()
         raise InfrastructureError(f"Cannot start {argv[0]} in the sandbox: {error}") from error
+    finally:
+        os.close(status_out)
+    if backend != "bubblewrap":
+        status.close()
+    reporting = None if status.closed else status
+    return Process(popen, os.path.basename(argv[0]), reporting, limits.memory_mb)
 
 
 def run(
@@ -180,8 +149,14 @@ def run(
     stdin: bytes = b"",
     pass_fds: Sequence[int] = (),
     limits: Limits | None = None,
+    compiler: bool = False,
 ) -> Result:
-    """Run a command to its end, or to a limit, confined as by `spawn`. Nothing outlives it."""
+    """Run a command to its end, or to a limit, confined as by `spawn`. Nothing outlives it.
+
+    Raises `InfrastructureError` if it is killed from outside or has no room on the disk. Set
+    `compiler` for a command that translates an answer and does not run it: its own word is then
+    taken that one of its passes was killed, or that the disk is full.
+    """
     limits = limits or Limits()
     with spawn(
         argv,
@@ -196,7 +171,17 @@ def run(
     ) as process:
         stdout, stderr, exceeded, cpu_s = _attend(process, stdin, limits)
         returncode = process.kill()
-    if returncode == 128 + signal.SIGXFSZ:
+    if process.fault:
+        raise process.fault
+    if process.never_ran and not stderr.startswith(b"bwrap: execvp"):
+        said = stderr.decode(errors="replace").strip()
+        raise faults.report(f"Cannot start {argv[0]} in the sandbox: {said}", "infrastructure")
+    if process.bloated:
+        exceeded = exceeded or "memory_limit"
+    if returncode and not exceeded:
+        endings.check_passes(os.path.basename(argv[0]), stderr, compiler)
+    filled = cwd not in read and endings.filled_the_disk(cwd, stderr, compiler)
+    if filled or returncode == 128 + signal.SIGXFSZ:
         exceeded = exceeded or "output_limit"
     return Result(returncode, stdout, stderr, max(cpu_s, process.cpu_s), exceeded)
 
@@ -216,7 +201,8 @@ def _attend(
         os.set_blocking(process.stdin.fileno(), False)
         poller.register(process.stdin, select.POLLOUT)
     next_check = time.monotonic() + _POLL_S
-    deadline = next_check + (limits.wall_s or Budget(limits.cpu_s).wall_s)
+    wall_s = limits.wall_s or Budget(limits.cpu_s).wall_s
+    waited_s = 0.0
     exceeded: Exceeded | None = None
     cpu_s = 0.0
     try:
@@ -241,19 +227,14 @@ def _attend(
             if sum(map(len, output.values())) > limits.output_bytes:
                 exceeded = "output_limit"
             elif (now := time.monotonic()) >= next_check:
-                next_check = now + _POLL_S
-                usage = process.usage()
+                usage = process.poll_usage()
                 cpu_s = usage.cpu_s
-                exceeded = "wall_limit" if now > deadline else limits.exceeded_by(usage)
+                # The backstop is for a command that waits, not for one in the queue for a core.
+                if limits.wall_s or not usage.runnable:
+                    waited_s += min(now - next_check + _POLL_S, 1)
+                next_check = now + _POLL_S
+                exceeded = "wall_limit" if waited_s > wall_s else limits.exceeded_by(usage)
     finally:
         os.close(ended)
     stdout, stderr = (bytes(text[: limits.output_bytes]) for text in output.values())
     return stdout, stderr, exceeded, cpu_s
-
-
-def _group_exists(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
-        return False
-    return True

@@ -8,7 +8,8 @@ from typing import Any
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.scoring.backend import oversized
-from magnon_verl.core.scoring.calls import Call, key_of, verdict_of
+from magnon_verl.core.scoring.cache import key_of
+from magnon_verl.core.scoring.calls import Call, verdict_of
 from magnon_verl.core.scoring.multi_turn.play import replay
 from magnon_verl.core.scoring.multi_turn.state import Episode
 from magnon_verl.core.scoring.plan import EnvCase, Plan

@@ -15,7 +15,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from magnon_verl.core.machinery import registry
+from magnon_verl.core.machinery import faults, registry
 from magnon_verl.core.machinery.meter import metered, unmetered
 from magnon_verl.core.machinery.pool import PREPARED_TASKS
 from magnon_verl.core.protocol.answers import strip_reasoning
@@ -49,7 +49,7 @@ class Move:
 
 def play(move: Move) -> Episode:
     """Make one move. An infrastructure fault is retried."""
-    return _retrying(move.episode, lambda: _play(move))
+    return _undisturbed(move.episode, lambda: _play(move)).result
 
 
 def replay(request: tuple[EnvCase, tuple[str, ...] | None]) -> tuple[Verdict, bool]:
@@ -67,10 +67,11 @@ def replay(request: tuple[EnvCase, tuple[str, ...] | None]) -> tuple[Verdict, bo
                     return episode
             return _judge(env, episode)
 
-    verdict = _retrying(Episode(case), run).verdict
+    attempt = _undisturbed(Episode(case), run)
+    verdict = attempt.result.verdict
     assert verdict is not None
     # The cache's key knows only the versions of the rewards that the task names.
-    return verdict, _rewards_used <= set(case.rewards)
+    return verdict, attempt.doubt is None and _rewards_used <= set(case.rewards)
 
 
 def begin(case: EnvCase) -> tuple[AnyEnv, Episode]:
@@ -83,19 +84,21 @@ def begin(case: EnvCase) -> tuple[AnyEnv, Episode]:
     except MagnonError as error:
         raise TaskError(str(error)) from None
     except Exception as error:
+        faults.raise_if_shortage(error)
         log.exception("The environment %s crashed on a task", case.env)
         raise TaskError(f"Starting the task raised {type(error).__name__}: {error}") from None
     return env, Episode(case, opening, stop=env.stop)
 
 
-def _retrying(episode: Episode, run: Callable[[], Episode]) -> Episode:
+def _undisturbed(episode: Episode, run: Callable[[], Episode]) -> faults.Attempt[Episode]:
     try:
-        try:
-            return run()
-        except InfrastructureError:
-            return run()
+        return faults.undisturbed(run, _has_passed)
     except (TaskError, InfrastructureError) as error:
-        return episode.ended(Verdict.error(error.reason, str(error)))
+        return faults.Attempt(episode.ended(Verdict.error(error.reason, str(error))))
+
+
+def _has_passed(episode: Episode) -> bool:
+    return episode.verdict is not None and episode.verdict.status == "pass"
 
 
 def _play(move: Move) -> Episode:

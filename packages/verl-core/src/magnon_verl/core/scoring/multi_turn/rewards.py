@@ -13,7 +13,6 @@ from magnon_verl.core.scoring.cache import VerdictCache
 from magnon_verl.core.scoring.calls import reward_calls
 from magnon_verl.core.scoring.dispatch import Dispatcher
 from magnon_verl.core.scoring.plan import RewardPlanner, SettingsByName, unplannable
-from magnon_verl.core.scoring.weights import combine
 
 
 class EpisodeRewards:
@@ -30,7 +29,7 @@ class EpisodeRewards:
         except MagnonError as error:
             verdict = unplannable(row, error)
         else:
-            merge = partial(combine, row.id, plan.weights, bounds=plan.bounds)
+            merge = partial(plan.combine, row.id)
             verdict = self._dispatcher.submit(reward_calls(plan, response), merge).result()
         if verdict.status == "error":
             raise InfrastructureError(verdict.feedback, verdict.reason)

@@ -53,8 +53,9 @@ def serve(orders: dict[str, Any]) -> None:
     # A collection in a child would otherwise write to, and so copy, every page of the heap.
     gc.collect()
     gc.freeze()
+    status = 0
     while True:
-        control.sendall(b".")
+        control.sendall(bytes([status & 0x7F]))  # the signal that ended the last child
         _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not descriptors:
             os._exit(0)
@@ -63,7 +64,7 @@ def serve(orders: dict[str, Any]) -> None:
             _become_simulation(descriptors[0], orders["read"], kernel.confine)
             return
         os.close(descriptors[0])
-        os.waitpid(child, 0)
+        status = os.waitpid(child, 0)[1]
 
 
 def _become_simulation(channel: int, readable: list[str], confine: Callable[..., None]) -> None:
@@ -78,9 +79,9 @@ def _become_simulation(channel: int, readable: list[str], confine: Callable[...,
         os.dup2(null, stream_number)
     log = (os.POSIX_SPAWN_OPEN, 2, "compile.log", os.O_WRONLY | os.O_CREAT, 0o600)
     compiler = os.posix_spawn(job["compile"][0], job["compile"], {}, file_actions=[log])
-    if os.waitpid(compiler, 0)[1]:
+    if status := os.waitpid(compiler, 0)[1]:
         with open("compile.log", errors="replace") as file:
-            report = {"outcome": "uncompiled", "message": file.read(8000)}
+            report = {"outcome": "uncompiled", "message": file.read(8000), "status": status}
         os.write(channel, json.dumps(report).encode())
         os._exit(0)
     # A process that the tests started could outlive them and meet the next answer.
