@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
@@ -183,3 +184,44 @@ def test_limits_are_in_place_before_the_command_however_slow_we_are(python, monk
     monkeypatch.setattr(backends, "_limit", lambda *given: (time.sleep(0.3), limit(*given)))
     code = "import resource; print(resource.getrlimit(resource.RLIMIT_FSIZE))"
     assert python(code, limits=Limits(file_bytes=999)).stdout == b"(999, 999)\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.kill(os.getpid(), 9)",
+        "os.killpg(0, 9)",
+        "signal.raise_signal(9)",
+        "os._exit(137)",
+        "libc.syscall(60, 137)",
+        "print('Killed', file=sys.stderr); sys.exit(1)",
+        "print('bwrap: No room.', file=sys.stderr); sys.exit(1)",
+        "resource.setrlimit(resource.RLIMIT_CPU, (0, 0)); sum(range(10**7)); sys.exit(1)",
+        "libc.syscall(56, 9, 0, 0, 0, 0) and time.sleep(0.2); os._exit(1)",
+        "event = (ctypes.c_int * 16)(0, 0, 9); timer = ctypes.c_int()\n"
+        "libc.syscall(222, 1, event, ctypes.byref(timer))\n"
+        "libc.syscall(223, timer, 0, (ctypes.c_long * 4)(0, 0, 0, 1), 0); time.sleep(0.1); 1 / 0",
+    ],
+)
+def test_a_command_cannot_die_as_if_it_were_killed_from_outside(python, code):
+    imports = "import ctypes, os, resource, signal, sys, time; libc = ctypes.CDLL(None)"
+    assert python(f"{imports}\n{code}").returncode not in (0, 137)
+
+
+def test_a_command_that_is_killed_from_outside_is_our_fault(python, tmp_path, processes_with):
+    marker = uuid.uuid4().hex
+
+    def kill():
+        while not (tmp_path / "job/started").exists():
+            time.sleep(0.01)
+        os.kill(max(processes_with(marker)), 9)
+
+    threading.Thread(target=kill, daemon=True).start()
+    with pytest.raises(InfrastructureError, match="killed from outside"):
+        python(f"import time; open('started', 'w'); time.sleep(99)  # {marker}")
+
+
+def test_a_sandbox_that_cannot_be_set_up_is_our_fault(monkeypatch, tmp_path):
+    monkeypatch.setenv("MAGNON_VERL_SANDBOX", "bubblewrap")
+    with pytest.raises(InfrastructureError, match=r"Cannot start.*absent"):
+        sandbox.run(["/bin/true"], cwd=tmp_path, write=[tmp_path / "absent"])

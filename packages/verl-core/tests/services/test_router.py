@@ -1,3 +1,4 @@
+import http.client
 import json
 import os
 import signal
@@ -275,3 +276,22 @@ def test_training_asks_the_router_about_its_weights_before_it_starts(router, cli
     (tmp_path / "inverted.yaml").write_text(json.dumps(recipe))
     result = cli("train", "inverted.yaml")
     assert (result.returncode, "only the form" in result.stderr) == (2, True), result.stderr
+
+
+def test_the_queued_samples_of_a_client_that_has_gone_are_dropped(router, tmp_path, eventually):
+    gate, log = tmp_path / "gate", tmp_path / "log"
+    log.touch()
+    slow = [obey(f"await {gate}", str(n), number=n, log=str(log)) for n in range(40)]
+    address = httpx.URL(router.url)
+    connection = http.client.HTTPConnection(address.host, address.port)
+    try:
+        headers = {"Content-Type": "application/json"}
+        connection.request("POST", "/api/v1/score", json.dumps({"samples": slow}), headers)
+        eventually(lambda: "score" in log.read_text())
+        connection.close()
+        dropped = 'magnon_verl_dropped_samples_total{reward="probe.obey"} 40.0'
+        eventually(lambda: dropped in router.http.get("/metrics").text)
+    finally:
+        gate.touch()
+    assert statuses(score(router, [obey("pass")])) == ["pass"]
+    assert log.read_text().count("score") < 30

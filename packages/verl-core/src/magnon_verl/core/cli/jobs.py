@@ -9,11 +9,13 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import httpx
+import tenacity
 import typer
 
 from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.machinery.readers import read_text
 from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
+from magnon_verl.core.machinery.retries import Transient, failure_of
 from magnon_verl.core.machinery.writing import replacing
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError
 from magnon_verl.core.scoring.router_client import refusal, service_client
@@ -165,23 +167,34 @@ def _conclude(url: str, job: Any, wait: bool) -> None:
 def _call(
     url: str, method: str, path: str, patience_s: float = _PATIENCE_S, **arguments: Any
 ) -> httpx.Response:
-    deadline, told = time.monotonic() + patience_s, False
+    def request() -> httpx.Response:
+        try:
+            response = client.request(method, f"api/v1/jobs{path}", **arguments)
+        except httpx.TransportError as error:
+            raise Transient(str(error) or type(error).__name__) from None
+        if response.status_code in (502, 503, 504):  # from a proxy in front of it
+            raise Transient(f"status {response.status_code}")
+        return response
+
+    def outage(state: tenacity.RetryCallState) -> str:
+        return f"The job service at {url} is not answering: {failure_of(state)}."
+
+    def tell(state: tenacity.RetryCallState) -> None:
+        if patience_s > _PATIENCE_S and state.attempt_number == 1:
+            print(f"{outage(state)} Waiting for it.", file=sys.stderr)
+
+    def give_up(state: tenacity.RetryCallState) -> None:
+        raise InfrastructureError(outage(state))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Transient),
+        stop=tenacity.stop_after_delay(patience_s),
+        wait=tenacity.wait_fixed(1),
+        before_sleep=tell,
+        retry_error_callback=give_up,
+    )
     with service_client(url, httpx.Timeout(120, connect=10)) as client:
-        while True:
-            try:
-                response = client.request(method, f"api/v1/jobs{path}", **arguments)
-                if response.status_code not in (502, 503, 504):  # from a proxy in front of it
-                    break
-                cause = f"status {response.status_code}"
-            except httpx.TransportError as error:
-                cause = str(error) or type(error).__name__
-            message = f"The job service at {url} is not answering: {cause}."
-            if time.monotonic() > deadline:
-                raise InfrastructureError(message)
-            if patience_s > _PATIENCE_S and not told:
-                print(f"{message} Waiting for it.", file=sys.stderr)
-                told = True
-            time.sleep(1)
+        response = retrying(request)
     if response.is_success:
         return response
     kind = InputError if response.is_client_error else InfrastructureError

@@ -35,18 +35,46 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run `magnon-verl`, and exit: 0 it ran, 1 a check failed, 2 bad usage or input."""
     from magnon_verl.core.protocol.errors import InputError, MagnonError
 
+    if arguments is None:
+        use_utf8()
     logging.basicConfig(format="%(levelname)s: %(message)s")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        try:
+            _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        finally:
+            sys.stdout.flush()  # here, where a failure gets its message
     except MagnonError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        from magnon_verl.core.machinery.writing import no_room
+
+        full = no_room(error, error.filename or "the output")
+        if not full:
+            raise
+        _discard_output()
+        print(f"error: {full}", file=sys.stderr)
+        sys.exit(1)
+
+
+def use_utf8() -> None:
+    """Start this program again in Python's UTF-8 mode, if the locale has another encoding."""
+    if sys.getfilesystemencoding() != "utf-8" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"}
+        )
+
+
+def _discard_output() -> None:
+    """Python would try to write what is left once more as it exits, and complain."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(arguments: list[str]) -> None:

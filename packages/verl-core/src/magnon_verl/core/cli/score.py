@@ -16,6 +16,7 @@ from magnon_verl.core.cli.scoring_options import (
 )
 from magnon_verl.core.data.unread_fields import warning_of_unread_fields
 from magnon_verl.core.machinery.readers import read_samples
+from magnon_verl.core.machinery.writing import print_line
 from magnon_verl.core.scoring.connect import connect
 from magnon_verl.core.scoring.scorer import checked
 
@@ -43,7 +44,7 @@ def score(
     ) as scorer:
         samples = warning_of_unread_fields(checked(read_samples(file, tasks), scorer))
         for verdict in scorer.score_all(samples):
-            print(verdict.model_dump_json(), flush=True)
+            print_line(verdict.model_dump_json())
             counts[verdict.status] += 1
     summary = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     print(summary or f"{file} holds no rows.", file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from magnon_verl.core.cli.main import main
+from magnon_verl.core.cli.main import main, use_utf8
 from magnon_verl.core.cli.scoring_options import NoCache, Set, Timeout, Workers, reward_settings
 from magnon_verl.core.machinery.extras import require_extra
 from magnon_verl.core.machinery.pool import Pool
@@ -140,9 +140,11 @@ def _named_paths(option: str, assignments: list[str] | None) -> dict[str, Path]:
 
 def router_script() -> None:
     """`verl-reward-router`."""
+    use_utf8()
     main(["serve", "router", *sys.argv[1:]])
 
 
 def jobs_script() -> None:
     """`veringen-verl-service`."""
+    use_utf8()
     main(["serve", "jobs", *sys.argv[1:]])

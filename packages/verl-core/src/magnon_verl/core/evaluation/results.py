@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from magnon_verl.core.evaluation.statistics import interval, pass_at_k, usual_ks
 from magnon_verl.core.evaluation.tags import ByTag, rates_by_tag
 from magnon_verl.core.machinery.readers import read_records, read_tasks, read_text
-from magnon_verl.core.machinery.writing import replacing
+from magnon_verl.core.machinery.writing import append_lines, replacing
 from magnon_verl.core.protocol.errors import InputError, explain
 from magnon_verl.core.protocol.rows import Message, Tags, TaskRow
 from magnon_verl.core.protocol.verdict import Status
@@ -191,8 +191,7 @@ class ResultFolder:
 
     def add(self, result: Result) -> None:
         """Append one result."""
-        with (self.path / RESULTS).open("a", encoding="utf-8") as file:
-            file.write(result.model_dump_json() + "\n")
+        append_lines(self.path / RESULTS, [result.model_dump_json()])
 
     def note_server_sampling(self, in_force: Mapping[str, JsonValue] | None) -> None:
         """Record what the server samples with. A value that earlier results lacked becomes null."""

@@ -4,7 +4,6 @@ import fcntl
 import json
 import logging
 import math
-import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,10 +11,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import tenacity
 from pydantic import BaseModel
 
 from magnon_verl.core.machinery import registry
-from magnon_verl.core.machinery.writing import replacing, staging
+from magnon_verl.core.machinery.writing import append_lines, replacing, staging
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.protocol.run_hook import Checkpoint, RunEnd, RunHook, RunInfo, RunStatus
 from magnon_verl.core.runs.directory import RunDirectory, recheck_file
@@ -48,14 +48,16 @@ class RunWriter(RunDirectory):
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         with lock:
             # A reader holds the lock for an instant, to see whether the run is live.
-            for _ in range(20):
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    time.sleep(0.05)
-            else:
-                raise InputError(f"Another run is using {self.path}. Choose another --run-dir.")
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(BlockingIOError),
+                stop=tenacity.stop_after_attempt(20),
+                wait=tenacity.wait_fixed(0.05),
+            )
+            try:
+                retrying(fcntl.flock, lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except tenacity.RetryError:
+                message = f"Another run is using {self.path}. Choose another --run-dir."
+                raise InputError(message) from None
             yield
 
     def start(self, run: RunInfo, max_steps: int) -> None:
@@ -203,11 +205,7 @@ def _up_to(step: int, history: Sequence[Validation]) -> tuple[Validation, ...]:
 
 
 def _append(file: Path, records: Iterable[BaseModel]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("ab") as lines:
-        lines.write("".join(record.model_dump_json() + "\n" for record in records).encode())
-        lines.flush()
-        os.fsync(lines.fileno())
+    append_lines(file, (record.model_dump_json() for record in records), durable=True)
 
 
 def _cut_after(file: Path, step: float, aside: Path) -> None:

@@ -77,7 +77,8 @@ class ScoringBackend(ABC):
         finally:
             abandoned.set()
             while not pending.empty():
-                pending.get()
+                if isinstance(item := pending.get(), Future):
+                    item.cancel()
 
     def __enter__(self) -> Self:
         return self

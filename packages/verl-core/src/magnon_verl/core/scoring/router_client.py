@@ -2,20 +2,27 @@
 
 import json
 import os
-import random
 import socket
 import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
+import tenacity
 from pydantic import BaseModel, JsonValue
 
+from magnon_verl.core.machinery.retries import (
+    Busy,
+    Transient,
+    advised_or_growing,
+    failure_of,
+    retry_after_s,
+)
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError
 from magnon_verl.core.protocol.rows import Sample, TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
@@ -126,7 +133,6 @@ class RouterClient(ScoringBackend):
     def submit(self, sample: Sample) -> Future[Verdict]:
         fields = _SENT_FIELDS if sample.env else _SENT_FIELDS - {"prompt"}
         waiting = _Waiting(sample.id, sample.model_dump_json(include=fields).encode())
-        waiting.future.set_running_or_notify_cancel()
         if verdict := oversized(sample.response):
             _answer(waiting, verdict)
         elif self._closed.is_set():
@@ -188,8 +194,10 @@ class RouterClient(ScoringBackend):
             size = 0
             with self._arrived:
                 while self._queue and len(batch) < _BATCH_SAMPLES and size < _BATCH_BYTES:
-                    batch.append(self._queue.popleft())
-                    size += len(batch[-1].body)
+                    waiting = self._queue.popleft()
+                    if waiting.future.set_running_or_notify_cancel():
+                        batch.append(waiting)
+                        size += len(waiting.body)
             return batch
 
     def _send(self, batch: list[_Waiting]) -> None:
@@ -211,32 +219,49 @@ class RouterClient(ScoringBackend):
             _answer(waiting, verdict)
 
     def _request(self, method: str, path: str, **arguments: Any) -> httpx.Response:
-        pause = 0.1
-        while True:
-            try:
-                response = self._http.request(method, path, **arguments)
-                cause = f"status {response.status_code}"
-            except httpx.HTTPError as error:
-                response, cause = None, str(error) or type(error).__name__
-            if response is not None and response.status_code < 500:
-                self._down_since = None
-                if response.is_success:
-                    return response
-                if response.status_code != 429:
-                    raise _Refused(response)
-                # A full queue is no outage: wait for as long as it takes.
-                advised = response.headers.get("Retry-After", "")
-                pause = min(float(advised), 30) if advised.isdecimal() else 1
-            else:
-                # Shared by all batches, so a long outage is waited out once, not by each.
-                down_since = self._down_since = self._down_since or time.monotonic()
-                if time.monotonic() - down_since > self._patience_s and pause > 0.1:
-                    message = f"The reward router at {self.url} is not answering: {cause}."
-                    raise InfrastructureError(message, "router_unavailable")
-                pause = min(2 * pause, 5)
-            if self._closed.wait(pause * (1 + random.random() / 2)):
-                raise InfrastructureError("The router client is closed.", "cancelled")
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            wait=lambda state: min(advised_or_growing(state), _longest_pause_s(state)),
+            stop=self._down_too_long,
+            sleep=self._pause,
+            reraise=True,
+        )
+        try:
+            return retrying(self._request_once, method, path, **arguments)
+        except Transient as cause:
+            message = f"The reward router at {self.url} is not answering: {cause}."
+            raise InfrastructureError(message, "router_unavailable") from None
+
+    def _request_once(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **arguments)
+        except httpx.HTTPError as error:
+            raise Transient(str(error) or type(error).__name__) from None
+        if response.is_server_error:
+            raise Transient(f"status {response.status_code}")
+        self._down_since = None
+        if response.status_code == 429:
+            raise Busy("a full queue", retry_after_s(response.headers))
+        if not response.is_success:
+            raise _Refused(response)
+        return response
+
+    def _down_too_long(self, state: tenacity.RetryCallState) -> bool:
+        if isinstance(failure_of(state), Busy):
+            return False  # a full queue is no outage: wait for as long as it takes
+        # Shared by all batches, so a long outage is waited out once, not by each.
+        down_since = self._down_since = self._down_since or time.monotonic()
+        return state.attempt_number > 1 and time.monotonic() - down_since > self._patience_s
+
+    def _pause(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise InfrastructureError("The router client is closed.", "cancelled")
+
+
+def _longest_pause_s(state: tenacity.RetryCallState) -> float:
+    return 45 if isinstance(failure_of(state), Busy) else 5
 
 
 def _answer(waiting: _Waiting, verdict: Verdict) -> None:
-    waiting.future.set_result(verdict.model_copy(update={"id": waiting.id}))
+    with suppress(InvalidStateError):  # its caller has cancelled it
+        waiting.future.set_result(verdict.model_copy(update={"id": waiting.id}))

@@ -70,7 +70,10 @@ def _run_tool(
 ) -> sandbox.Result:
     prefix = VERILATOR.prefix()
     env = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "VERILATOR_ROOT": str(_home())}
-    return sandbox.run(argv, cwd=folder, read=[prefix, *read], env=env, limits=limits)
+    is_gcc = argv[0] == _compiler()[0]
+    return sandbox.run(
+        argv, cwd=folder, read=[prefix, *read], env=env, limits=limits, compiler=is_gcc
+    )
 
 
 def _home() -> Path:

@@ -152,7 +152,7 @@ def _compiler_settings() -> list[str]:
     with sandbox.scratch() as folder:
         (folder / DESIGN).write_text("module empty; endmodule\n")
         result = sandbox.run(
-            [ICARUS.path("iverilog"), "-g2012", "-o", icarus.PROGRAM, DESIGN],
+            [*icarus.driver(), "-o", icarus.PROGRAM, DESIGN],
             cwd=folder,
             read=[ICARUS.prefix()],
             env={"IVERILOG_ICONFIG": str(folder / "settings")},

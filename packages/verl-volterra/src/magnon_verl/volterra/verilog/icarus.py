@@ -13,6 +13,11 @@ PROGRAM = "sim.vvp"
 _COMPLAINT = re.compile(r"^(?:\S*/)?([\w.-]+):(\d+):(?:\d+:)?\s*(.*)$", re.MULTILINE)
 
 
+def driver() -> list[str]:
+    """The start of an `iverilog` command. Left alone, it looks where it was first installed."""
+    return [str(ICARUS.path("iverilog")), f"-B{ICARUS.prefix() / 'lib' / 'ivl'}", "-g2012"]
+
+
 def build(
     folder: Path,
     sources: Mapping[str, str],
@@ -30,9 +35,10 @@ def build(
     for name, text in sources.items():
         (folder / name).write_text(text)
     (folder / "commands.f").write_text(f"+timescale+{timescale}\n")
-    argv = [str(ICARUS.path("iverilog")), "-g2012", "-o", PROGRAM, "-f", "commands.f", *options]
+    argv = [*driver(), "-o", PROGRAM, "-f", "commands.f", *options]
     argv += [f"-s{top}" for top in tops]
-    result = sandbox.run([*argv, *sources], cwd=folder, read=[ICARUS.prefix()], limits=limits)
+    argv += sources
+    result = sandbox.run(argv, cwd=folder, read=[ICARUS.prefix()], limits=limits, compiler=True)
     if result.exceeded:
         raise BudgetExceeded("Compiling the design used up its budget.", result.exceeded)
     if not result.ok:

@@ -10,16 +10,14 @@ from magnon_verl.core.machinery import faults
 from magnon_verl.core.machinery.processes import OUTSIDE_SIGNALS, ending_signal
 from magnon_verl.core.machinery.sandbox import backends
 
-# How a compiler's driver, or the shell that it uses, ends its output when a pass was killed.
+# What dash, bash, iverilog, gcc and its collect2 say when a child of theirs was killed.
 _PASS_KILLED = re.compile(
-    rb"""(?:\A|\n)(?:
-        (?:\S+:\ line\ \d+:.*\ )?Killed(?:\ {2,}.*)?(?:\nERROR:\ ABC.*)?
-        | Command\ signaled:\ .*
-        | \S+:\ fatal\ error:\ (?:Killed\ signal\ terminated\ program\ \S+
-            | \S+\ terminated\ with\ signal\ 9\ \[Killed\])\ncompilation\ terminated\.
-    )\s*\Z""",
-    re.VERBOSE,
+    rb"""^(?: Killed | Terminated | \S+:\ line\ \d+:.*\ Killed\b.* | Command\ signaled:\ .*
+        | \S+:\ fatal\ error:\ (?:Killed\ signal\ .* | \S+\ terminated\ with\ signal\ 9\ .*)
+    )$""",
+    re.VERBOSE | re.MULTILINE,
 )
+_TAIL_BYTES = 2**13
 _FULL_BYTES, _FULL_FILES = 2**17, 4
 # What a command can expect to write. One that fills the disk with more is itself to blame.
 _FAIR_BYTES, _FAIR_COMPILER_BYTES, _FAIR_FILES = 2**22, 2**26, 256
@@ -63,11 +61,12 @@ def note_if_killed(what: str, handle: int) -> None:
 
 def check_passes(program: str, stderr: bytes, compiler: bool) -> None:
     """Look at a failed command for a sign that one of its own children was killed."""
-    if _PASS_KILLED.search(stderr[-4096:]):
-        if not compiler:
-            faults.suspect(f"A process under {program} may have been killed.")
-        elif fault := killed_from_outside(f"A process under {program}", signal.SIGKILL):
+    last_words = stderr[-_TAIL_BYTES:]
+    if compiler and _PASS_KILLED.search(last_words):
+        if fault := killed_from_outside(f"A process under {program}", signal.SIGKILL):
             raise fault
+    elif b"Killed" in last_words or b"Terminated" in last_words:
+        faults.suspect(f"A process under {program} may have been killed.")
 
 
 def filled_the_disk(folder: Path, complaint: bytes, compiler: bool) -> bool:

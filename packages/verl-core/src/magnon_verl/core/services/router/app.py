@@ -86,21 +86,17 @@ def router_app(
     listing = catalogue.model_dump_json()
     full = {"description": "A reward's queue is full. Send the batch again after `Retry-After`."}
 
-    async def verdicts(request: ScoreRequest) -> list[Verdict]:
+    async def verdicts(request: ScoreRequest, connection: Request) -> list[Verdict]:
         futures = await run_in_threadpool(desk.accept, request)
-        # Last first: by the time that it is done, most of the others are too.
-        for future in reversed(futures):
-            if not future.done():
-                await asyncio.wrap_future(future)
-        return [future.result() for future in futures]
+        return await _while_connected(futures, connection)
 
-    async def verdict(sample: Sample, _: Request) -> Verdict:
-        return (await verdicts(ScoreRequest.model_construct(samples=[sample])))[0]
+    async def verdict(sample: Sample, connection: Request) -> Verdict:
+        return (await verdicts(ScoreRequest.model_construct(samples=[sample]), connection))[0]
 
     @api.post("/score", response_model=ScoreReply, responses={429: full})
-    async def score(request: ScoreRequest) -> Response:
+    async def score(request: ScoreRequest, connection: Request) -> Response:
         """Score samples. A broken task gets an `error` verdict, and does not affect the rest."""
-        reply = ScoreReply.model_construct(verdicts=await verdicts(request))
+        reply = ScoreReply.model_construct(verdicts=await verdicts(request, connection))
         return Response(reply.model_dump_json(), media_type="application/json")
 
     @api.get("/rewards", response_model=Catalogue)
@@ -111,6 +107,25 @@ def router_app(
     app.include_router(api)
     app.include_router(nemo_gym_routes(verdict))
     return app
+
+
+async def _while_connected(futures: list[Future[Verdict]], connection: Request) -> list[Verdict]:
+    """The verdicts. If the client leaves first, its samples that are still queued are dropped."""
+    # The body has been read, so the only message left to come is that the client has gone.
+    gone = asyncio.ensure_future(connection.receive())
+    try:
+        # Last first: by the time that it is done, most of the others are too.
+        for future in reversed(futures):
+            if not future.done():
+                scored = asyncio.wrap_future(future)
+                await asyncio.wait((scored, gone), return_when=asyncio.FIRST_COMPLETED)
+                if not scored.done():
+                    raise HTTPException(499, "The client has closed its connection.")
+        return [future.result() for future in futures]
+    finally:
+        gone.cancel()
+        for future in futures:
+            future.cancel()
 
 
 class _Desk:
@@ -129,6 +144,12 @@ class _Desk:
         self._variant = lru_cache(maxsize=64)(self._make_variant)
         self._verdicts = prometheus.Counter(
             "magnon_verl_verdicts", "Verdicts given.", ("reward", "status"), registry=metrics
+        )
+        self._dropped = prometheus.Counter(
+            "magnon_verl_dropped_samples",
+            "Samples whose client left.",
+            ["reward"],
+            registry=metrics,
         )
         self._queued = prometheus.Gauge(
             "magnon_verl_queued_samples", "Samples without a verdict.", ["reward"], registry=metrics
@@ -164,7 +185,10 @@ class _Desk:
 
     def _count(self, lane: str, future: Future[Verdict]) -> None:
         self._admission.release(lane)
-        self._verdicts.labels(lane, future.result().status).inc()
+        if future.cancelled():
+            self._dropped.labels(lane).inc()
+        else:
+            self._verdicts.labels(lane, future.result().status).inc()
 
 
 def _lanes(samples: list[Sample], scorer: Scorer) -> Iterator[str]:

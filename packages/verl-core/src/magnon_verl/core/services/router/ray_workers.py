@@ -9,9 +9,11 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import ray
+import tenacity
 from ray.util.client import ray as ray_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from magnon_verl.core.machinery.retries import failure_of
 from magnon_verl.core.machinery.supervisor import Worker
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError, MagnonError
 from magnon_verl.core.protocol.reward import Budget
@@ -25,6 +27,7 @@ Versions = dict[str, dict[str, str]]
 
 _POLL_S = 0.25
 _PLACEMENTS = 5
+_LOSSES = (ray.exceptions.RayError, ConnectionError, TimeoutError)
 _START_S = 300
 # Ray takes about this long to notice that a node is gone.
 _SHUNNED_S = 30
@@ -102,24 +105,17 @@ class RayWorker:
         abandoned: Callable[[], bool],
     ) -> T:
         """As `supervisor.Worker.call`."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_LOSSES),
+            stop=tenacity.stop_after_attempt(_PLACEMENTS),
+            after=self._note_loss,
+            retry_error_callback=_give_up,
+        )
         try:
-            for _ in range(_PLACEMENTS):
-                if fault := self._cluster.fault():
-                    raise InfrastructureError(fault)
-                try:
-                    actor = self._actor or self._place(abandoned)
-                    result: T | MagnonError = _await(
-                        actor.call.remote(function, argument, budget), abandoned
-                    )
-                except (ray.exceptions.RayError, ConnectionError, TimeoutError) as error:
-                    cause = str(error).strip().partition("\n")[0]
-                    log.warning("A worker on Ray was lost, and is replaced: %s", cause)
-                    self._remove(lost=True)
-                    continue
-                if isinstance(result, MagnonError):
-                    raise result
-                return result
-            raise InfrastructureError(f"Ray lost {_PLACEMENTS} workers in a row: {cause}")
+            result: T | MagnonError = retrying(self._call, function, argument, budget, abandoned)
+            if isinstance(result, MagnonError):
+                raise result
+            return result
         except BaseException:
             self.close()
             raise
@@ -128,6 +124,22 @@ class RayWorker:
         """End the actor. Its worker's keeper then cleans up on that node."""
         self.closed = True
         self._remove(lost=False)
+
+    def _call(
+        self,
+        function: Callable[[Any], Any],
+        argument: object,
+        budget: Budget,
+        abandoned: Callable[[], bool],
+    ) -> Any:
+        if fault := self._cluster.fault():
+            raise InfrastructureError(fault)
+        actor = self._actor or self._place(abandoned)
+        return _await(actor.call.remote(function, argument, budget), abandoned)
+
+    def _note_loss(self, state: tenacity.RetryCallState) -> None:
+        log.warning("A worker on Ray was lost, and is replaced: %s", _cause(state))
+        self._remove(lost=True)
 
     def _place(self, abandoned: Callable[[], bool]) -> Any:
         self._node = self._cluster.claim()
@@ -173,6 +185,14 @@ class RewardWorker:
 
 
 _Actor: Any = ray.remote(RewardWorker)
+
+
+def _cause(state: tenacity.RetryCallState) -> str:
+    return str(failure_of(state)).strip().partition("\n")[0]
+
+
+def _give_up(state: tenacity.RetryCallState) -> None:
+    raise InfrastructureError(f"Ray lost {_PLACEMENTS} workers in a row: {_cause(state)}")
 
 
 def _nodes() -> dict[str, float]:

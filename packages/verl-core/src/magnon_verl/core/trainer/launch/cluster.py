@@ -3,12 +3,13 @@
 import logging
 import os
 import socket
-import time
 from urllib.parse import urlsplit
 
 import ray
+import tenacity
 from ray._private import ray_constants
 
+from magnon_verl.core.machinery.retries import failure_of
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError
 
 log = logging.getLogger(__name__)
@@ -32,18 +33,28 @@ def join_cluster(address: str, logging_level: int = logging.INFO) -> None:
     if _UV_HOOK not in os.environ:
         ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     runtime_env = {"env_vars": {_UV_HOOK: "0"}}
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            ray.init(address, logging_level=logging_level, runtime_env=runtime_env)
-            return
-        except ConnectionAbortedError as error:
-            cause = str(error).strip().rpartition("\n")[2]
-            log.warning("Ray refused connection %d of %d: %s", attempt, _ATTEMPTS, cause)
-        except Exception as error:
-            raise _unreachable(address, error) from None
-    raise InfrastructureError(
-        f"The Ray cluster at {address} refused {_ATTEMPTS} connections in a row: {cause}"
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(ConnectionAbortedError),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        after=_note_refusal,
+        reraise=True,
     )
+    try:
+        retrying(ray.init, address, logging_level=logging_level, runtime_env=runtime_env)
+    except ConnectionAbortedError as error:
+        refused = f"refused {_ATTEMPTS} connections in a row: {_last_line(error)}"
+        raise InfrastructureError(f"The Ray cluster at {address} {refused}") from None
+    except Exception as error:
+        raise _unreachable(address, error) from None
+
+
+def _note_refusal(state: tenacity.RetryCallState) -> None:
+    cause = _last_line(failure_of(state))
+    log.warning("Ray refused connection %d of %d: %s", state.attempt_number, _ATTEMPTS, cause)
+
+
+def _last_line(error: BaseException | None) -> str:
+    return str(error).strip().rpartition("\n")[2]
 
 
 def _await_listener(address: str) -> None:
@@ -53,15 +64,17 @@ def _await_listener(address: str) -> None:
         host, port = parts.hostname, parts.port
     except ValueError as error:
         raise InputError(f"{address} is not a Ray address: {error}. {_ADVICE}") from None
-    deadline = time.monotonic() + _PATIENCE_S
-    while host and port:
-        try:
-            socket.create_connection((host, port), timeout=5).close()
-            return
-        except OSError as error:
-            if time.monotonic() > deadline:
-                raise _unreachable(address, error) from None
-            time.sleep(0.5)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(OSError),
+        stop=tenacity.stop_after_delay(_PATIENCE_S),
+        wait=tenacity.wait_fixed(0.5),
+        reraise=True,
+    )
+    try:
+        if host and port:
+            retrying(socket.create_connection, (host, port), timeout=5).close()
+    except OSError as error:
+        raise _unreachable(address, error) from None
 
 
 def _unreachable(address: str, error: Exception) -> InfrastructureError:
