@@ -64,6 +64,7 @@ ROWS = {
     "volterra.ppa": ({**RTL, "objective": "area"}, REWRITTEN),
     "volterra.rtl_drc": ({"top": "counter"}, REWRITTEN),
     "volterra.testbench": ({**RTL, "testbench": TESTBENCH, "pass_pattern": "all good"}, REWRITTEN),
+    "volterra.verify": (RTL, f"```verilog\n{TESTBENCH}```"),
 }
 _NUMBERS = count()
 

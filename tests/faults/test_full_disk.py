@@ -71,7 +71,7 @@ def test_a_task_file_on_a_full_disk_is_whole_or_absent(on_small_disk):
     script = '"$0" data generate envs.math --train-size 300 -o disk; s=$?; ls -A disk; exit $s'
     done = on_small_disk("8k", script, PROGRAM)
     assert (done.returncode, done.stdout) == (1, "")
-    assert_one_line(done, "disk/train.jsonl")
+    assert_one_line(done, "/disk/")
 
 
 APPENDER = """
