@@ -84,10 +84,16 @@ def filter_tasks(
     results: Annotated[list[Path], typer.Option(help="An `eval` folder; repeat to pool several.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The task file to write.")],
     min_pass_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, show_default="above 0")
+        float | None,
+        typer.Option(
+            min=0, max=1, show_default="above 0", help="Keep tasks that pass at least this often."
+        ),
     ] = None,
     max_pass_rate: Annotated[
-        float | None, typer.Option(min=0, max=1, show_default="below 1")
+        float | None,
+        typer.Option(
+            min=0, max=1, show_default="below 1", help="Keep tasks that pass at most this often."
+        ),
     ] = None,
     solutions: Annotated[
         bool, typer.Option("--solutions", help="Make each task's best pass its solution.")

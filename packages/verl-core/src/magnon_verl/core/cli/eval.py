@@ -68,9 +68,11 @@ def evaluate(
         typer.Option("--k", "-k", min=1, help="Repeatable.", show_default="1, 2, 4, ... samples"),
     ] = None,
     temperature: Annotated[float, typer.Option(min=0, max=100, help="0 is greedy.")] = 1.0,
-    top_p: Annotated[float, typer.Option(min=1e-6, max=1)] = 1.0,
+    top_p: Annotated[
+        float, typer.Option(min=1e-6, max=1, help="Sample from this much of the probability.")
+    ] = 1.0,
     max_tokens: Annotated[int, typer.Option(min=1, help="For one turn.")] = 1024,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed samples the same answers.")] = 0,
     system_prompt: Annotated[
         str | None, typer.Option(help="A system message. It goes in front of a task's own.")
     ] = None,
