@@ -7,7 +7,6 @@ import pytest
 
 from magnon_verl.core import Sample, TaskRow
 from magnon_verl.core.scoring.scorer import Scorer
-from magnon_verl.core.testing import check_generator
 from magnon_verl.volterra.ppa.generate import FAMILIES, PpaGenerator, PpaOptions
 
 PPA = "volterra.ppa"
@@ -121,10 +120,6 @@ def test_each_family_s_solution_is_proved_and_gains(scorer, family):
     row = TaskRow(id=family, reward=PPA, task=draft.task.model_dump(mode="json"))
     verdict = scorer.score(row.answered(draft.solution))
     assert verdict.reason == "improved", verdict.feedback
-
-
-def test_generated_tasks_conform():
-    check_generator(PPA, tasks=1, options={"levels": [1]}, mutants=4)
 
 
 def test_rtl_opt_keeps_an_expert_s_version_only_where_it_is_proved(cli, shared_data, tmp_path):

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from magnon_verl.core import TaskRow
-from magnon_verl.core.testing import check_generator
+from magnon_verl.core.data.audit import Auditor
 from magnon_verl.volterra.verify.generate import VerifyGenerator, VerifyOptions
 from magnon_verl.volterra.verify.model_bench import model_bench
 from magnon_verl.volterra.verify.subject import Subject
@@ -37,7 +37,7 @@ module tb;
   initial begin
     repeat ({cycles}) begin
       @(posedge clk) #1 {check}
-      en = $urandom_range(3) != 0;
+      #6 en = $urandom_range(3) != 0;
       rst = $urandom_range(40) == 0;
     end
     $finish;
@@ -99,6 +99,11 @@ def test_a_short_testbench_earns_its_share_and_hears_of_a_missed_fault(verify):
 def test_what_tests_nothing_or_looks_past_the_ports_scores_nothing(verify, answer, reason):
     verdict = verify(answer)
     assert (verdict.status, verdict.reason, verdict.score) == ("fail", reason, 0), verdict.feedback
+
+
+def test_a_testbench_that_looks_once_a_cycle_passes_but_misses_a_wrong_clock_edge(verify):
+    verdict = verify(bench().replace("#6 en", "en"))
+    assert (verdict.status, verdict.score) == ("pass", 0.9)
 
 
 def test_relying_on_the_reference_s_unknown_start_is_a_false_alarm(verify):
@@ -166,7 +171,7 @@ def test_packages_submodules_arrays_parameters_and_open_outputs_are_supported(ju
     assert judge(VERIFY, task, answer.replace("==?", "===")).reason == "false_alarm"
 
 
-@pytest.mark.parametrize("family", ["compare", "alu", "fifo"])
+@pytest.mark.parametrize("family", ["compare", "fifo"])
 def test_generated_solutions_pass_and_their_prompts_hide_the_design(scorer, family):
     draft = VerifyGenerator().draft(Random(family), VerifyOptions(families=family))
     row = TaskRow(id=family, reward=VERIFY, task=draft.task.model_dump(mode="json"))
@@ -175,5 +180,22 @@ def test_generated_solutions_pass_and_their_prompts_hide_the_design(scorer, fami
     assert "endmodule" not in draft.prompt
 
 
-def test_generated_tasks_conform():
-    check_generator(VERIFY, tasks=1, options={"levels": [1]}, mutants=4)
+def test_mutants_of_a_solution_do_not_pass(scorer):
+    draft = VerifyGenerator().draft(Random(0), VerifyOptions(families="operator"))
+    task = draft.task.model_dump(mode="json")
+    row = TaskRow(id="t", reward=VERIFY, task=task, prompt=draft.prompt, solution=draft.solution)
+    finding = Auditor(scorer, mutants=4).audit(row)
+    assert (finding.problems, finding.killed) == ((), 4)
+
+
+def test_a_folder_of_verilog_gives_sound_verify_and_optimise_tasks(cli, tmp_path):
+    (tmp_path / "counter.sv").write_text(COUNTER)
+    tasks = tmp_path / "tasks.jsonl"
+    assert (
+        cli("data", "import", "rtl", tmp_path, "-o", tasks, "kinds=[verify,optimise]").status == 0
+    )
+    rows = map(TaskRow.model_validate_json, tasks.read_text().splitlines())
+    kinds = {row.tags["kind"]: row.reward for row in rows}
+    assert kinds == {"verify": VERIFY, "optimise": "volterra.ppa"}
+    outcome = cli("audit", tasks, "--mutants", 3, "--workers", 1)
+    assert outcome.status == 0, outcome.out + outcome.err

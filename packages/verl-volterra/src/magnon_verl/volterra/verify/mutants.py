@@ -27,6 +27,14 @@ _TERMS = (
     SyntaxKind.AddExpression,
     SyntaxKind.SubtractExpression,
 )
+_COMPARISONS = (
+    SyntaxKind.EqualityExpression,
+    SyntaxKind.InequalityExpression,
+    SyntaxKind.LessThanExpression,
+    SyntaxKind.LessThanEqualExpression,
+    SyntaxKind.GreaterThanExpression,
+    SyntaxKind.GreaterThanEqualExpression,
+)
 _ASSIGNMENTS = (SyntaxKind.AssignmentExpression, SyntaxKind.NonblockingAssignmentExpression)
 
 
@@ -45,6 +53,13 @@ def mutants(subject: Subject, rng: Random) -> Iterator[Design]:
                 yield replace(reference, text=text)
 
 
+def events(text: str) -> list[str]:
+    """The edges that a design's blocks wait for."""
+    source = Source(text)
+    waits = map(source.spelling, source.find(SyntaxKind.SignalEventExpression))
+    return [" ".join(event.split()) for event in waits if "edge" in event]
+
+
 def _fixed_parts(text: str) -> list[str]:
     """What variants share, and the steps of loops: a slip in one seldom lets a simulation end."""
     source = Source(text)
@@ -56,7 +71,10 @@ def _fixed_parts(text: str) -> list[str]:
 def _slips(design: Design, rng: Random) -> Iterator[str]:
     """Slips that few inputs show, with the kinds taking turns."""
     source, text = Source(design.text), design.text.encode()
-    kinds = (_lost_terms, _stuck_conditions, _wrong_labels, _synchronous_resets, _one_bit_off)
+    kinds = (
+        *(_lost_terms, _stuck_conditions, _wrong_labels, _synchronous_resets),
+        *(_stuck_bits, _bounds_off_by_one, _special_cases),
+    )
     edits = [list(kind(source, rng)) for kind in kinds]
     for turn in zip_longest(*(rng.sample(each, len(each)) for each in edits)):
         for (start, end), new in filter(None, turn):
@@ -113,9 +131,26 @@ def _synchronous_resets(source: Source, rng: Random) -> Iterator[Edit]:
                 yield source.span(node), source.spelling(kept)
 
 
-def _one_bit_off(source: Source, rng: Random) -> Iterator[Edit]:
+def _stuck_bits(source: Source, rng: Random) -> Iterator[Edit]:
     """A bit of a value that is stuck at 0 or at 1."""
     for node in _logic(source, *_ASSIGNMENTS):
         if node.parent.kind != SyntaxKind.ForLoopStatement:
             value, bit = source.spelling(node.right), 1 << rng.choice((0, 0, 1, 2, 3, 7))
             yield source.span(node.right), f"({value}) {rng.choice(('| ', '& ~'))}{bit}"
+
+
+def _bounds_off_by_one(source: Source, rng: Random) -> Iterator[Edit]:
+    for node in _logic(source, *_COMPARISONS):
+        for sign in "+-":
+            yield source.span(node.right), f"(({source.spelling(node.right)}) {sign} 1'b1)"
+
+
+def _special_cases(source: Source, rng: Random) -> Iterator[Edit]:
+    """A value that is wrong only while the lowest bits of one of its operands match a pattern."""
+    for node in _logic(source, *_ASSIGNMENTS):
+        names = (SyntaxKind.IdentifierName, SyntaxKind.IdentifierSelectName)
+        operands = [source.spelling(each) for each in source.outermost(*names, within=node.right)]
+        if operands and node.parent.kind != SyntaxKind.ForLoopStatement:
+            for pattern in rng.sample(range(8), 3):
+                trigger = f"({rng.choice(operands)} & 7) == {pattern}"
+                yield source.span(node.right), f"({source.spelling(node.right)}) ^ ({trigger})"

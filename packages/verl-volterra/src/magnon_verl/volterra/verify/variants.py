@@ -1,6 +1,5 @@
 """Chooses the correct and the faulty versions of a design that a testbench is run on."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from magnon_verl.core import BudgetExceeded, TaskError
 from magnon_verl.volterra.equiv.checker import Checker
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.synthesis import elaborate
-from magnon_verl.volterra.verify.mutants import mutants
+from magnon_verl.volterra.verify.mutants import events, mutants
 from magnon_verl.volterra.verify.probe import Difference, Probe
 from magnon_verl.volterra.verify.rig import Variant
 from magnon_verl.volterra.verify.subject import Subject
@@ -19,10 +18,12 @@ from magnon_verl.volterra.verilog.design import Design, Rejected
 from magnon_verl.volterra.verilog.hole import as_response
 
 _CANDIDATES_PER_VARIANT = 2
+_FEWEST_CANDIDATES = 45
 _PROOF_CPU_S = 2.0
 _PROOFS_PER_RARE_FAULT = 3
 _SYNTHESIS_CPU_S = 30
-_RARE_SHARE = 0.05
+_ONE_SUBTLE_IN = 10
+_ONE_RARE_IN = 20
 _FILLS = {"zero": 0, "one": 1}
 
 
@@ -34,7 +35,8 @@ def choose(subject: Subject) -> tuple[list[Variant], list[Variant]]:
     if task.faults:
         candidates = _given(subject, "faults", task.faults)
     else:
-        made = islice(mutants(subject, Random(task.seed)), _CANDIDATES_PER_VARIANT * task.variants)
+        wanted = max(_FEWEST_CANDIDATES, _CANDIDATES_PER_VARIANT * task.variants)
+        made = islice(mutants(subject, Random(task.seed)), wanted)
         candidates = [Variant(design, "") for design in made]
     found = probe.compare([*candidates, *alternatives, *netlists])
     for number, variant in enumerate(alternatives):
@@ -50,13 +52,7 @@ def choose(subject: Subject) -> tuple[list[Variant], list[Variant]]:
     if task.faults:
         rare = list(_proved_to_differ(subject, unseen))
     else:
-        most = math.floor(_RARE_SHARE * min(task.variants, len(shown)))
-        # A lost assignment leaves an x that the prover sees, but that simulation may hide.
-        whole = [v for v in unseen if v.design.text.count("=") >= subject.reference.text.count("=")]
-        rare = list(
-            islice(_proved_to_differ(subject, whole[: _PROOFS_PER_RARE_FAULT * most]), most)
-        )
-        shown = _varied(shown, task.variants - len(rare))
+        shown, rare = _selected(subject, shown, unseen)
     easiest_first = sorted(shown, key=lambda variant: shown[variant].step)
     faulty = [
         Variant(each.design, shown[each].description, shows_x="x" in shown[each].outputs)
@@ -100,6 +96,29 @@ def _netlists(reference: Design) -> Iterator[Variant]:
             )
             design = Design(reference.top, text, ports, (reference.top,))
             yield Variant(design, description, two_state=True)
+
+
+def _selected(
+    subject: Subject, shown: dict[Variant, Difference], unseen: Sequence[Variant]
+) -> tuple[dict[Variant, Difference], list[Variant]]:
+    """Faults that simulation showed, and faults that only the prover did.
+
+    Few are subtle, so that a thorough testbench passes and only a searching one gets full marks.
+    A subtle fault needs rare inputs, or a look at the outputs between two edges of the clock.
+    """
+    reference = subject.reference.text
+    edges = events(reference)
+    timing = [variant for variant in shown if events(variant.design.text) != edges]
+    plain = {variant: shown[variant] for variant in shown if variant not in timing}
+    count = min(subject.task.variants, len(plain) + len(plain) // (_ONE_SUBTLE_IN - 1))
+    most_rare = count // _ONE_RARE_IN
+    # A lost assignment leaves an x that the prover sees, but that simulation may hide.
+    whole = [each for each in unseen if each.design.text.count("=") >= reference.count("=")]
+    proved = _proved_to_differ(subject, whole[: _PROOFS_PER_RARE_FAULT * most_rare])
+    rare = list(islice(proved, most_rare))
+    timing = timing[: count // _ONE_SUBTLE_IN - len(rare)]
+    chosen = _varied(plain, count - len(rare) - len(timing))
+    return chosen | {variant: shown[variant] for variant in timing}, rare
 
 
 def _varied(shown: dict[Variant, Difference], count: int) -> dict[Variant, Difference]:
