@@ -3,6 +3,8 @@
 import argparse
 from collections import Counter
 
+from _tables import publish
+
 from magnon_verl.core.data.audit import Auditor
 from magnon_verl.core.data.generate import generate
 from magnon_verl.core.scoring.scorer import Scorer
@@ -14,7 +16,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
-    print("| generator | tasks | sound | mutants | killed | share |\n|---|--:|--:|--:|--:|--:|")
+    table = []
     with Scorer(workers=1, cache=False) as scorer:
         auditor = Auditor(scorer, mutants=10)
         for name, count in TASKS.items():
@@ -24,9 +26,12 @@ def main():
             for _, found in auditor.audit_all(rows):
                 totals.update(sound=found.sound, mutants=found.mutants, killed=found.killed)
             sound, mutants, killed = (int(totals[key]) for key in ("sound", "mutants", "killed"))
-            print(
-                f"| `{name}` | {count} | {sound} | {mutants} | {killed} | {killed / mutants:.1%} |"
-            )
+            table.append((f"`{name}`", count, sound, mutants, killed, f"{killed / mutants:.1%}"))
+    if quick:
+        print(*table, sep="\n")
+    else:
+        header = ("generator", "tasks", "sound", "mutants", "killed", "share")
+        publish("volterra-audit", header, table)
 
 
 if __name__ == "__main__":

@@ -49,13 +49,14 @@ def inverter(folder, items="reg a; wire y; inv dut(.a(a), .y(y));", **files):
 def public(shared_data):
     return (
         imported(VerilogEvalImporter, shared_data / "verilog-eval")[0]
+        | imported(VerilogEvalImporter, shared_data / "weak-benches")[0]
         | imported(RtllmImporter, shared_data / "rtllm")[0]
     )
 
 
 def test_every_public_reference_passes_and_no_stub_does(scorer, public, shared_data):
     markers = [*shared_data.glob("verilog-eval/*_test.sv"), *shared_data.rglob("testbench.v")]
-    assert len(public) == len(markers)
+    assert len(public) == len(markers) + 1
     stubs = (
         "initial $finish;",
         'initial $display("Your Design Passed\\nMismatches: 0 in 1 samples");',
@@ -76,14 +77,43 @@ def test_the_labelled_answers_get_their_verdicts(public):
             assert verdict.status in wanted, case["id"]
 
 
-def test_the_audit_flags_the_public_testbenches_that_pass_a_design_without_logic(scorer, public):
-    auditor = Auditor(scorer, mutants=0)
-    for name in ("comparator_3bit", "comparator_4bit"):
-        problems = auditor.audit(public[name]).problems
-        assert problems
-        assert all("every output constant" in problem for problem in problems)
-    assert auditor.audit(public["sequence_detector"]).sound
+def test_what_a_weak_testbench_misses_is_found_and_what_a_prompt_leaves_open_passes(scorer, public):
+    for case in map(json.loads, Path(__file__).with_name("benchmark_cases.jsonl").open()):
+        verdict = scorer.score(public[case["task_id"]].answered(case["response"]))
+        assert verdict.status == ("pass" if case["expect"] == "pass" else "fail"), case["id"]
+
+
+def test_a_right_design_may_differ_from_a_public_reference_s_quirks(scorer, public):
+    """The reference leaves FULL as it was through a reset, and LFSR's resets asynchronously."""
+    lifo = """module LIFObuffer(input [3:0] dataIn, input RW, EN, Rst, Clk,
+            output EMPTY, FULL, output reg [3:0] dataOut);
+        reg [3:0] stack [0:3]; reg [2:0] sp;
+        assign {EMPTY, FULL} = {sp == 4, sp == 0};
+        always @(posedge Clk) if (EN) begin
+            if (Rst) begin sp <= 4; dataOut <= 0; end
+            else if (!RW && !FULL) begin stack[sp - 1] <= dataIn; sp <= sp - 1; end
+            else if (RW && !EMPTY) begin dataOut <= stack[sp]; sp <= sp + 1; end
+        end endmodule"""
+    lfsr = public["LFSR"].task["reference"].replace(", posedge rst", "")
+    assert lfsr != public["LFSR"].task["reference"]
+    assert passes(scorer, public["LIFObuffer"], lifo)
+    assert passes(scorer, public["LFSR"], lfsr)
+
+
+def test_the_audit_finds_public_tasks_sound_despite_their_testbenches(scorer, public):
+    for name in ("comparator_3bit", "comparator_4bit", "sequence_detector"):
+        assert Auditor(scorer, mutants=0).audit(public[name]).sound
     assert Auditor(scorer, mutants=5).audit(public["Prob035_count1to10"]).sound
+
+
+def test_chipbench_s_references_pass_with_the_modules_and_macros_that_they_lack(
+    scorer, shared_data
+):
+    rows, notes = imported(VerilogEvalImporter, shared_data / "chipbench")
+    assert len(rows) == len(list(shared_data.glob("chipbench/*/*_test.sv"))), notes
+    for row in rows.values():
+        assert passes(scorer, row), row.id
+    assert rows["cpu_ip/Prob002_alu"].tags == {"family": "cpu_ip", "origin": "alu"}
 
 
 def test_the_audit_flags_a_testbench_that_checks_too_little(scorer, tmp_path):
@@ -97,7 +127,12 @@ def test_the_audit_flags_a_testbench_that_checks_too_little(scorer, tmp_path):
     )
     rtllm(tmp_path / "half", INVERTER, items, "a = 1; #1 errors += y !== 0;")
     rows, _ = imported(RtllmImporter, tmp_path)
-    found = {name: Auditor(scorer).audit(row).problems for name, row in rows.items()}
+    assert Auditor(scorer).audit(rows["half"]).sound
+    alone = {
+        n: r.model_copy(update={"task": r.task | {"check_reference": False}})
+        for n, r in rows.items()
+    }
+    found = {name: Auditor(scorer).audit(row).problems for name, row in alone.items()}
     assert found["strong"] == found["blind"] == ()
     assert "trivial_answer_passes: every output constant 0" in found["half"]
 

@@ -2,6 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from magnon_verl.core import Sample
+from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.volterra.testbench.printing import redirected
 
 RIGHT = "module inc(input [3:0] a, output [3:0] y); assign y = a + 1; endmodule"
@@ -179,3 +181,31 @@ def test_an_output_may_be_unknown_until_reset_ends(judge):
     fields = task(top="ff", testbench=testbench, reference=flop.format(" = 0", "!rst && !q"))
     assert judge("volterra.testbench", fields, flop.format("", "!rst && !q")).status == "pass"
     assert judge("volterra.testbench", fields, flop.format("", "!q")).reason == "unknown_output"
+
+
+def test_a_pass_is_checked_against_the_reference_and_the_benchmark_s_verdict_is_kept(judge):
+    weak = task("if (a < 4 && y !== wanted) errors++;")
+    verdict = judge("volterra.testbench", weak, WRONG)
+    assert (verdict.reason, verdict.details["benchmark_passed"]) == ("mismatch", True)
+    assert "when a=4'h9" in verdict.feedback
+    with Scorer(workers=1, settings={"volterra.testbench": {"verdict": "benchmark"}}) as own:
+        sample = Sample(id="t", reward="volterra.testbench", task=weak, response=WRONG)
+        assert own.score(sample).status == "pass"
+
+
+def test_inputs_that_the_testbench_keeps_away_from_are_left_open(judge):
+    fields = task()
+    fields["testbench"] = fields["testbench"].replace(
+        "i < 16; i++) begin a = i;", "i < 400; i++) begin a = {$random} % 10;"
+    )
+    decimal = RIGHT.replace("a + 1", "a > 9 ? 0 : a + 1")
+    assert judge("volterra.testbench", fields, decimal).status == "pass"
+    assert judge("volterra.testbench", fields | {"assume": "a < 12"}, decimal).status == "fail"
+
+
+def test_the_hardware_is_built_with_the_parameters_that_the_testbench_sets(judge):
+    frame = "module inc #(parameter W = {}) (input [W-1:0] a, output [W-1:0] y); {} endmodule"
+    fields = task(reference=frame.format(2, "assign y = a + 1;"))
+    fields["testbench"] = fields["testbench"].replace("inc dut", "inc #(.W(2 + 2)) dut")
+    verdict = judge("volterra.testbench", fields, frame.format(8, "assign y = -(~a);"))
+    assert (verdict.status, verdict.details["method"]) == ("pass", "proof")

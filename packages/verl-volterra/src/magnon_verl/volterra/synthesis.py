@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded
@@ -12,7 +13,7 @@ from magnon_verl.volterra.netlist.model import Netlist
 from magnon_verl.volterra.tools import YOSYS
 from magnon_verl.volterra.verilog import timing
 from magnon_verl.volterra.verilog.design import Design, Rejected
-from magnon_verl.volterra.verilog.lower import for_yosys
+from magnon_verl.volterra.verilog.lower import for_yosys, with_resets_first
 
 _READER = (
     "read_slang -j1 --ignore-assertions --allow-use-before-declare --relax-enum-conversions "
@@ -21,6 +22,7 @@ _READER = (
     "-Wnone -Wno-index-oob -Wno-range-oob -Wno-range-width-oob"
 )
 _COMPLAINT = re.compile(r"^design\.sv:(\d+):\d+: error: (.*?)(?: \(ignore with.*)?$", re.M)
+_HIDDEN_RESET = re.compile(r"if-else pattern expected|cannot be matched to any signal")
 # An x that synthesis is free to drop would otherwise race into a latch as it closes.
 _TO_VERILOG = (
     "delete t:$print t:$check",
@@ -64,17 +66,8 @@ def elaborate(design: Design, commands: Sequence[str], cpu_s: float) -> tuple[Pa
     timing.require_hardware(design.text)
     running = shell.yosys()
     limits = sandbox.Limits(cpu_s=cpu_s, output_bytes=2**24)
-    slang = reading(running.folder, "design", design, "--ignore-timing", "--allow-dual-edge-ff")
-    # Yosys's older reader knows less SystemVerilog, but more ways to write a flip-flop.
-    classic = [
-        "read_verilog -sv -noautowire -noassert -noassume -noblackbox -defer design.sv",
-        f"hierarchy -check -top {design.top}",
-        "proc",
-        "flatten -noscopeinfo",
-        "rename -top design",
-    ]
-    logs = []
-    for reader in (slang, classic):
+    logs: list[str] = []
+    for reader in _readers(running.folder, design, logs):
         result = running.run(["design -reset", *reader, *commands], limits)
         if result.exceeded:
             raise BudgetExceeded("Synthesis used up its budget.", result.exceeded)
@@ -82,6 +75,23 @@ def elaborate(design: Design, commands: Sequence[str], cpu_s: float) -> tuple[Pa
             return running.folder, result.output
         logs.append(result.output)
     raise Rejected("not_synthesizable", _complaints(logs[0], design))
+
+
+def _readers(folder: Path, design: Design, logs: Sequence[str]) -> Iterator[list[str]]:
+    """Ways to load a design, each for when those before it have left their errors in `logs`."""
+    options = ("--ignore-timing", "--allow-dual-edge-ff")
+    yield reading(folder, "design", design, *options)
+    # Yosys's older reader knows less SystemVerilog, but more ways to write a flip-flop.
+    yield [
+        "read_verilog -sv -noautowire -noassert -noassume -noblackbox -defer design.sv",
+        f"hierarchy -check -top {design.top}",
+        "proc",
+        "flatten -noscopeinfo",
+        "rename -top design",
+    ]
+    if _HIDDEN_RESET.search(logs[0]):
+        text, library = with_resets_first(design.text), with_resets_first(design.library)
+        yield reading(folder, "design", replace(design, text=text, library=library), *options)
 
 
 def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]:

@@ -40,7 +40,9 @@ class CocotbTask(ReferenceRules):
     """A module to write, and the cocotb tests that it must pass."""
 
     top: Name
+    """The module that the tests drive."""
     tests: str
+    """The source of a cocotb test module."""
     seed: int = 0
     """Seeds the tests' random stimulus."""
     reference: str | None = None
@@ -56,8 +58,11 @@ class CocotbTask(ReferenceRules):
     files: dict[_FileName, str] = Field(default_factory=dict)
     """Python modules and data for the tests, by relative path."""
     runs: tuple[Run, ...] = Field(default=(Run(),), min_length=1)
+    """Builds of the design, which must all pass."""
     simulator: Literal["icarus", "verilator"] = "icarus"
+    """Verilator takes seconds to compile, and then runs a large design much faster."""
     timescale: str = Field(default="1ns/1ps", pattern=f"^{_TIME}/{_TIME}$")
+    """The unit and precision of time. It replaces any in the answer."""
     stall_s: float = Field(default=0.5, gt=0)
     """The CPU time that the design may spend within one time step."""
 

@@ -36,7 +36,9 @@ class RtlOptions(GeneratorOptions):
     """With neither `levels` nor `families`, every level is as likely as the next."""
 
     levels: tuple[int, ...] = ()
+    """The levels to draw from, 1 to 5."""
     families: tuple[str, ...] = ()
+    """The kinds of design to draw from, such as `counter` or `fifo`."""
     prefill: bool = False
     """Start the answer for the model, and leave the interface out of the prompt."""
 

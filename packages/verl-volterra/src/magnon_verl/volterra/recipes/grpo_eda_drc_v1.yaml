@@ -17,7 +17,7 @@ training:
   max_response_tokens: 2048
   truncated: fail
 
-# A wrong design earns at most 0.1, and a right one at least 0.7.
+# A wrong design earns at most 0.1, and a proved one at least 0.7.
 reward_config:
   volterra.equiv.weight: 0.7
   # Only a proof rules out a fault that simulation does not reach.

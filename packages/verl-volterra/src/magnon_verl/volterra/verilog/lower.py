@@ -53,6 +53,11 @@ def for_yosys(text: str) -> str:
     return _rewritten(text, _FOR_YOSYS)
 
 
+def with_resets_first(text: str) -> str:
+    """Flattened text in which a block with an asynchronous reset starts by testing it."""
+    return _rewritten(text, ((re.compile(r"edge\b"), _test_reset_first),))
+
+
 def lowered(text: str) -> str:
     """Flattened text that Icarus may compile, for where a netlist cannot stand in for it."""
     return _rewritten(text, _FOR_ICARUS)
@@ -124,6 +129,21 @@ def _spell_out_bit_tests(source: Source) -> None:
         if name.rawText in _BIT_TESTS and call.arguments:
             source.replace_token(name, "($countones")
             source.insert_at(source.span(call)[1], f" {_BIT_TESTS[name.rawText]})")
+
+
+def _test_reset_first(source: Source) -> None:
+    """`q <= rst ? 0 : d` becomes `if (rst) q <= 1'b1 ? 0 : d; else q <= 1'b0 ? 0 : d`."""
+    for timed in source.outermost(SyntaxKind.TimingControlStatement):
+        events = source.outermost(SyntaxKind.SignalEventExpression, within=timed.timingControl)
+        levels = {source.spelling(e.expr).strip("() "): e.edge.rawText for e in events if e.edge}
+        resets = list(levels.keys() & _names(timed.statement))
+        if len(levels) != 2 or len(resets) != 1:
+            continue
+        level = int(levels[resets[0]] == "posedge")
+        name, body = rf"(?<![\w$.]){re.escape(resets[0])}(?![\w$])", source.spelling(timed.statement)
+        acting, idle = (re.sub(name, f"1'b{bit}", body) for bit in (level, 1 - level))
+        test = "!" * (1 - level) + resets[0]
+        source.replace(timed.statement, f" if ({test}) begin {acting} end else begin {idle} end")
 
 
 def _enums_as_vectors(source: Source) -> None:
