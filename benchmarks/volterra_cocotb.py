@@ -17,6 +17,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import psutil
+from _tables import publish
 from cocotb_tools.runner import get_results, get_runner
 
 from magnon_verl.core import Sample
@@ -64,7 +65,7 @@ def bare(folder, answers):
         assert subprocess.check_output(["vvp", "-n", "bare.vvp"], cwd=folder) == b"0 mismatches\n"
 
 
-def throughput(rounds):
+def throughput(rounds, show):
     os.environ["PATH"] = f"{ICARUS.path('vvp').parent}:{os.environ['PATH']}"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -91,20 +92,24 @@ def throughput(rounds):
     # The first round starts the workers and fills the bytecode cache.
     wall, cpu = ([statistics.median(ms[1:]) for ms in each.values()] for each in (walls, cpus))
     print(f"Sandbox: {sandbox.backend()}. Medians of {rounds} rounds.\n")
-    print("| per answer | wall ms | CPU ms |\n|---|---|---|")
-    for name, elapsed, used in zip(contenders, wall, cpu, strict=True):
-        print(f"| {name} | {elapsed:.1f} | {used:.1f} |")
-    print("\n| ratio | by wall time | by CPU time | target |\n|---|---|---|---|")
-    for name, a, b, target in (
-        ("throughput over the stock runner's", 0, 1, "7 or more"),
-        ("cost over bare Icarus", 1, 3, "toward 2"),
-    ):
-        print(f"| {name} | {wall[a] / wall[b]:.1f} | {cpu[a] / cpu[b]:.1f} | {target} |")
-    print(f"| two workers over one | {wall[1] / wall[2]:.2f} | | 1.7 or more |")
+    costs = [
+        (name, f"{elapsed:.1f}", f"{used:.1f}")
+        for name, elapsed, used in zip(contenders, wall, cpu, strict=True)
+    ]
+    show("volterra-cocotb", ("per answer", "wall ms", "CPU ms"), costs)
+    ratios = [
+        (name, f"{wall[a] / wall[b]:.1f}", f"{cpu[a] / cpu[b]:.1f}", target)
+        for name, a, b, target in (
+            ("throughput over the stock runner's", 0, 1, "7 or more"),
+            ("cost over bare Icarus", 1, 3, "toward 2"),
+        )
+    ]
+    ratios.append(("two workers over one", f"{wall[1] / wall[2]:.2f}", "", "1.7 or more"))
+    show("volterra-cocotb-ratios", ("ratio", "by wall time", "by CPU time", "target"), ratios)
 
 
-def memory(answers):
-    print("\n| answers | resident MiB, all processes | processes | open files |\n|---|---|---|---|")
+def memory(answers, show):
+    table = []
     with Scorer(workers=1, cache=False) as scorer:
         for done in range(100, answers + 1, 100):
             for fault, reason in FAULTS.items():
@@ -113,7 +118,9 @@ def memory(answers):
                 tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
                 resident = sum(each.memory_info().rss for each in tree) / 2**20
                 files = sum(each.num_fds() for each in tree)
-                print(f"| {done:,} | {resident:.1f} | {len(tree)} | {files} |", flush=True)
+                table.append((f"{done:,}", f"{resident:.1f}", len(tree), files))
+    header = ("answers", "resident MiB, all processes", "processes", "open files")
+    show("volterra-cocotb-memory", header, table)
 
 
 if __name__ == "__main__":
@@ -121,7 +128,8 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true", help="a smoke run")
     parser.add_argument("--only", choices=["throughput", "memory"])
     arguments = parser.parse_args()
+    show = print if arguments.quick else publish
     if arguments.only != "memory":
-        throughput(1 if arguments.quick else 5)
+        throughput(1 if arguments.quick else 5, show)
     if arguments.only != "throughput":
-        memory(200 if arguments.quick else 10_000)
+        memory(200 if arguments.quick else 10_000, show)

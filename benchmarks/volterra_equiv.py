@@ -3,6 +3,7 @@
 The answers are CorrectBench's, to VerilogEval's problems. Each distinct answer is judged once by
 `volterra.equiv` and once by the problem's testbench under bare `iverilog` and `vvp`, in turns, so
 that a change of load meets both. The cost of preparing each task is counted against its answers.
+A slow testbench stops after a few seconds, and its cost is scaled up to all of its answers.
 """
 
 import argparse
@@ -28,6 +29,7 @@ from magnon_verl.volterra.testbench.task import TestbenchTask
 from magnon_verl.volterra.tools import ICARUS
 from magnon_verl.volterra.verilog.mutate import fenced
 
+MOST_BARE_S = 4
 PROCESSES = ProcessTree(os.getpid())
 
 
@@ -67,20 +69,31 @@ def judge_problem(folder, row, answers, tally, costs):
     task = TestbenchTask(**row.task)
     checker, ours = timed(checker_of, task)
     verdicts, spent = timed(lambda: [checker.judge(fenced(answer)) for answer in answers])
-    passes, bare = timed(lambda: [bare_passes(folder, task, answer) for answer in answers])
-    costs.append((len(answers), ours + spent, bare))
+    # Refuted answers first, so that a slow testbench still meets those that it might pass.
+    judged = sorted(zip(answers, verdicts, strict=True), key=lambda pair: pair[1].status)
+    passes, bare = [], 0.0
+    while len(passes) < len(judged) and bare < MOST_BARE_S:
+        passed, used = timed(bare_passes, folder, task, judged[len(passes)][0])
+        passes.append(passed)
+        bare += used
+    costs.append((len(answers), ours + spent, bare * len(answers) / len(passes)))
+    tally.update(verdict.reason for verdict in verdicts)
+    tally["not simulated"] += len(answers) - len(passes)
+    print(
+        row.id,
+        *(f"{cost:.2f}" for cost in costs[-1]),
+        dict(Counter(v.reason for v in verdicts)),
+        flush=True,
+    )
     bench = None
-    for answer, verdict, passed in zip(answers, verdicts, passes, strict=True):
+    for (answer, verdict), passed in zip(judged, passes, strict=False):
         tally[passed, verdict.status] += 1
-        tally[verdict.reason] += 1
         if passed != (verdict.status == "pass"):
             bench = bench or Testbench(task, 60)
             final = bench.judge(fenced(answer))
             tally[passed, verdict.reason, final.status] += 1
             said = " ".join(verdict.feedback.split())[:150]
             print(f"{row.id}: bare {passed}, volterra.testbench {final.status}; {said}", flush=True)
-        elif verdict.reason in ("simulated", "unproved"):
-            print(f"{row.id}: {verdict.feedback}", flush=True)
 
 
 def main(data, every, most):
@@ -109,9 +122,11 @@ def main(data, every, most):
         ("ratio in all (target: 2 or less)", f"{ours / bare:.2f}"),
         ("ratio on the median problem", f"{typical:.2f}"),
         ("passes that are proofs (target: 95%)", f"{tally['proved']} of {passes}"),
+        ("lost to a limit", tally["unproved"]),
         ("both pass", tally[True, "pass"]),
         ("both fail", tally[False, "fail"]),
         *disagreements,
+        ("not run under a slow testbench", tally["not simulated"]),
     ]
     if every == 1 and most is None:
         publish("volterra-equiv", ("on real model answers", "measured"), table)

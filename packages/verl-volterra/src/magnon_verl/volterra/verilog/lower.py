@@ -140,7 +140,10 @@ def _test_reset_first(source: Source) -> None:
         if len(levels) != 2 or len(resets) != 1:
             continue
         level = int(levels[resets[0]] == "posedge")
-        name, body = rf"(?<![\w$.]){re.escape(resets[0])}(?![\w$])", source.spelling(timed.statement)
+        name, body = (
+            rf"(?<![\w$.]){re.escape(resets[0])}(?![\w$])",
+            source.spelling(timed.statement),
+        )
         acting, idle = (re.sub(name, f"1'b{bit}", body) for bit in (level, 1 - level))
         test = "!" * (1 - level) + resets[0]
         source.replace(timed.statement, f" if ({test}) begin {acting} end else begin {idle} end")
