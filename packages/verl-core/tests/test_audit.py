@@ -6,7 +6,9 @@ from pydantic import BaseModel, model_validator
 from magnon_verl.core import Task, TaskRow, Verdict, WrongAnswer
 from magnon_verl.core.data import audit, unread_fields
 from magnon_verl.core.data.audit import Auditor
+from magnon_verl.core.recipes import Recipe
 from magnon_verl.core.scoring.scorer import Scorer
+from magnon_verl.core.trainer.launch.tasks import gather_tasks
 
 FORMAT = TaskRow(id="t", reward="format", solution="right")
 RANGE = {"low": 5, "high": 5}
@@ -59,6 +61,16 @@ def test_score_warns_once_and_goes_on(cli, jsonl):
     result = cli("score", jsonl([row | {"id": str(n)} for n in range(3)]), "--workers", 1)
     assert [json.loads(line)["status"] for line in result.stdout.splitlines()] == ["pass"] * 3
     assert result.stderr.count("`hihg`") == 1
+
+
+def test_training_warns_once(jsonl, caplog):
+    row = {"reward": "probe.range", "task": RANGE | {"hihg": 4}}
+    file = jsonl([row | {"id": str(n), "prompt": f"Say {n}."} for n in range(10)])
+    fields = {"dataset": {"path": str(file)}, "training": {"prompts_per_step": 2}}
+    gather_tasks(
+        Recipe.model_validate({"name": "r", "algorithm": "grpo", "base_model": "m", **fields})
+    )
+    assert caplog.text.count("`hihg`") == 1
 
 
 @pytest.mark.parametrize(

@@ -306,3 +306,13 @@ def test_an_objective_without_sources_is_read_exactly(tmp_path, objective, answe
     path.write_text(f"briefing: Go.\nrequests: [{{text: Well, objectives: {objectives}}}]")
     verdict = DrillReward().score(DrillTask(scenario=read_scenario(path)), answer)
     assert (verdict.status == "pass") == passes
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [("working:\n  total: 12", "pass"), ("cash: ...\nrunway: ...", "pass"), ("cash: $1", "fail")],
+)
+def test_only_other_answers_replace_the_answer(scorer, tasks, later, status):
+    (row,) = tasks(families="runway")
+    response = f"{row.solution}\nAlso:\n```yaml\n{later}\n```"
+    assert scorer.score(row.answered(response)).status == status

@@ -287,3 +287,19 @@ def test_habits_from_other_workflow_languages_pass(scorer, tasks, old, new):
     answer, changes = re.subn(old, new, row.solution)
     assert changes
     assert scorer.score(row.answered(answer)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ("id: r10442", "pass"),
+        ("retry: {attempts: 5}", "pass"),
+        ("- id: mail\n  uses: mail.send", "pass"),
+        ("steps:\n- id: get\n  uses: db.get\n  with: ...", "pass"),
+        ("steps:\n- {uses: db.get, with: {table: t, id: 1}}", "fail"),
+    ],
+)
+def test_only_another_whole_workflow_replaces_the_answer(scorer, tasks, later, status):
+    (row,) = tasks(families="billing")
+    response = f"{row.solution}\nAlso:\n```yaml\n{later}\n```"
+    assert scorer.score(row.answered(response)).status == status

@@ -10,6 +10,7 @@ class DoubleCheckSettings(EnvSettings):
     """What the model is asked."""
 
     question: str = "Are you sure? Check your answer, then give it again in full."
+    """What the model is asked after its first answer."""
 
 
 class DoubleCheckEnv(MultiTurnEnv[Task]):

@@ -14,6 +14,7 @@ class RepairSettings(EnvSettings):
     retry_cost: float = Field(default=0.05, ge=0, le=1)
     """Taken from the step reward of each attempt that is sent back."""
     request: str = "Fix it, and give the whole answer again."
+    """What is said after the feedback."""
 
 
 class RepairEnv(MultiTurnEnv[Task]):

@@ -21,6 +21,7 @@ class MathTask(Task):
     """The right answer: a number, LaTeX or a few words."""
 
     answer: str
+    """A number, LaTeX or a few words."""
 
     @field_validator("answer", mode="before")
     @classmethod
@@ -64,6 +65,7 @@ class CodeSettings(Settings):
     """What an answer can import besides the standard library."""
 
     libraries: tuple[str, ...] = LIBRARIES
+    """The installed packages that an answer can import."""
 
 
 class CodeReward(Reward[CodeTask, CodeTask]):

@@ -17,12 +17,14 @@ class ToolboxTask(Task):
     """Any reward's task. `documents` are for the search tool."""
 
     documents: tuple[str, ...] = ()
+    """What the search tool looks in, in place of the corpus or the server."""
 
 
 class ToolboxSettings(PythonSettings, SearchSettings):
     """Which tools the model gets. `check` gives the feedback of the task's reward on a draft."""
 
     tools: tuple[ToolName, ...] = Field(default=("calculator", "python"), min_length=1)
+    """Any of `calculator`, `python`, `search` and `check`."""
 
 
 class ToolboxEnv(ToolEnv[ToolboxTask]):

@@ -24,9 +24,10 @@ _TURNS_PER_REQUEST = 6
 
 
 class DrillEnvSettings(EnvSettings):
-    """`partial_credit` scales both a fail's score and the step rewards."""
+    """What a fail can earn."""
 
     partial_credit: float = Field(default=1, ge=0, le=1)
+    """Scales both a fail's score and the step rewards."""
 
 
 class DrillEnv(MultiTurnEnv[DrillTask]):

@@ -17,6 +17,7 @@ class ScenarioOptions(Settings):
     """`multi_turn` makes rows for the environment."""
 
     multi_turn: bool = False
+    """Makes rows for the environment, in which the model must open the documents."""
 
 
 class ScenarioImporter(Importer[ScenarioOptions]):

@@ -13,15 +13,17 @@ from magnon_verl.lightcone.scenario import MAX_CALLS, DrillTask
 
 
 class DrillSettings(Settings):
-    """A fail scores `partial_credit` times the share of the drill that is complete."""
+    """What a fail can earn."""
 
     partial_credit: float = Field(default=1, ge=0, le=1)
+    """A fail scores this times the share of the drill that is complete."""
 
 
 class DrillReward(Reward[DrillTask, DrillTask]):
     """Score the answers to a drill's requests: exact figures, citations and findings."""
 
     task_type = DrillTask
+    version = "2"
     settings_type = DrillSettings
     default_budget = Budget(cpu_s=2, memory_mb=1024)
     settings: DrillSettings

@@ -165,8 +165,11 @@ class Scenario(Part):
     """A whole drill."""
 
     format_version: int = Field(default=1, ge=1, le=1)
+    """The version of the scenario format."""
     id: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """The id of the task that is imported from it."""
     briefing: Text
+    """The model's role, which opens the prompt."""
     documents: tuple[Document, ...] = ()
     tools: tuple[Tool, ...] = ()
     requests: tuple[Request, ...] = Field(min_length=1)

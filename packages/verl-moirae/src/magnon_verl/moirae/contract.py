@@ -95,9 +95,11 @@ class Situation(Model):
     """All that an executor is told of a case. `seed` orders steps that start together."""
 
     inputs: Values = {}
+    """The value of each input."""
     world: WorldState = WorldState()
     faults: tuple[Fault, ...] = ()
     seed: int = 0
+    """Orders the steps that start together."""
 
 
 class Outcome(Model):
@@ -186,6 +188,7 @@ class Case(Model):
     """A situation, with what must be true after it and the only effects that it allows."""
 
     name: str
+    """Shown in feedback, after the word "When"."""
     situation: Situation
     postconditions: tuple[Postcondition, ...] = Field(min_length=1)
     permits: tuple[Permit, ...] = ()
@@ -195,8 +198,11 @@ class WorkflowTask(Task):
     """The steps on offer, the types of the inputs, and the hidden cases."""
 
     format_version: int = Field(default=1, ge=1, le=1)
+    """The version of the task format."""
     steps: tuple[str, ...] = Field(min_length=1)
+    """The names of the steps on offer."""
     inputs: dict[str, ValueType] = Field(default={})
+    """The type of each input."""
     cases: tuple[Case, ...] = Field(min_length=1)
     example: Situation | None = None
     """The one that the prompt shows. It is never scored; `audit` hard-codes its results."""

@@ -34,9 +34,10 @@ _CALL = re.compile(r"""\buses["']?:""")
 
 
 class StepwiseSettings(EnvSettings):
-    """`partial_credit` scales both a fail's score and the step rewards."""
+    """What a fail can earn."""
 
     partial_credit: float = Field(default=1, ge=0, le=1)
+    """Scales both a fail's score and the step rewards."""
 
 
 class StepwiseEnv(MultiTurnEnv[WorkflowTask]):

@@ -37,10 +37,12 @@ TOKEN_VARIABLE = "MAGNON_VERL_MOIRAE_TOKEN"
 
 
 class WorkflowSettings(Settings):
-    """`executor` is a URL, or `module:Class` for an `Executor`; by default the local one."""
+    """Where workflows run, and what a fail can earn."""
 
     executor: str | None = Field(default=None, pattern=r"^(https?://.+|[\w.]+:[\w.]+)$")
+    """A URL, or `module:Class` for an `Executor`. By default the local one."""
     executor_timeout_s: float = Field(default=15, gt=0)
+    """The seconds to wait for each HTTP request."""
     partial_credit: float = Field(default=1, ge=0, le=1)
     """A fail scores this times the share of postconditions met."""
 

@@ -164,7 +164,11 @@ def verify(
 
 
 @app.command()
-def register(run_dirs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...")]) -> None:
+def register(
+    run_dirs: Annotated[
+        list[Path], typer.Argument(metavar="RUN_DIR...", help="The runs' directories.")
+    ],
+) -> None:
     """Register runs afterwards, or follow them to where they have moved."""
     from magnon_verl.mouseion.registry import runs
     from magnon_verl.mouseion.registry.store import Store

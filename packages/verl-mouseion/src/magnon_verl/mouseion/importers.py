@@ -37,6 +37,7 @@ class ProvOptions(Settings):
     targets: tuple[str, ...] = ()
     """By default, the final products: entities from which no other comes."""
     max_targets: int = Field(default=20, ge=1)
+    """The most final products whose lineage is asked for."""
 
     @field_validator("targets", mode="before")
     @classmethod

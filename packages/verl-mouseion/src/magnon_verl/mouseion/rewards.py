@@ -33,9 +33,10 @@ _QUERY = re.compile(r"^[ \t]*+(?:SELECT|ASK|CONSTRUCT|DESCRIBE)\s", re.MULTILINE
 
 
 class LineageSettings(Settings):
-    """A fail scores `partial_credit` times its lineage completeness."""
+    """What a fail can earn."""
 
     partial_credit: float = Field(default=1, ge=0, le=1)
+    """A fail scores this times its lineage completeness."""
 
 
 class LineageTask(Task):

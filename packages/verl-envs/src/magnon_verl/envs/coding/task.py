@@ -21,15 +21,20 @@ class Example(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """One call, and what it must return."""
 
     args: tuple[JsonValue, ...] = ()
+    """The positional arguments of the call."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Its keyword arguments."""
     expected: JsonValue
+    """What it must return."""
 
 
 class Run(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True):
     """One run of a program: what it reads, and what it must print."""
 
     stdin: str = Field(default="", max_length=MAX_STREAM_CHARS)
+    """What the program reads."""
     stdout: str = Field(max_length=MAX_STREAM_CHARS)
+    """What it must print."""
 
 
 def _kind_of(test: object) -> str:

@@ -16,7 +16,9 @@ class PythonSettings(EnvSettings):
     """What one script may use."""
 
     python_timeout_s: float = Field(default=5, gt=0)
+    """The CPU seconds that one script may use."""
     python_memory_mb: int = Field(default=1024, ge=64)
+    """The memory that one script may use."""
     libraries: tuple[str, ...] = LIBRARIES
     """What it can import besides the standard library."""
 

@@ -38,7 +38,9 @@ class SearchTask(Task):
     """The answers that count, and the documents to search if the task brings its own."""
 
     answer: tuple[str, ...] = Field(min_length=1)
+    """The answers that count."""
     documents: tuple[str, ...] = ()
+    """What to search, in place of the corpus or the server."""
 
     @field_validator("answer", mode="before")
     @classmethod

@@ -34,7 +34,9 @@ class SokobanTask(Task):
     """A board, and how many moves the model gets."""
 
     board: str
+    """The rows of the board, as text."""
     max_moves: int = Field(default=30, ge=1, le=1000)
+    """How many moves the model gets."""
 
 
 def opening(board: str, moves: int) -> str:

@@ -17,9 +17,13 @@ class SokobanOptions(GeneratorOptions):
     """The size of a board, outer walls included, and the length of its shortest solution."""
 
     size: int = Field(default=6, ge=5, le=12)
+    """The board's width and height, walls included."""
     boxes: int = Field(default=1, ge=1, le=5)
+    """How many boxes a board has."""
     min_moves: int = Field(default=3, ge=1)
+    """The least length of a board's shortest solution."""
     max_moves: int = Field(default=10, ge=1, le=400)
+    """The greatest length of a board's shortest solution."""
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:

@@ -25,7 +25,9 @@ class ZebraOptions(GeneratorOptions):
     """The size of the grid."""
 
     houses: int = Field(default=4, ge=2, le=6)
+    """How many houses a puzzle has."""
     categories: int = Field(default=3, ge=2, le=len(_CATEGORIES))
+    """How many categories it has."""
 
 
 class ZebraGenerator(Generator[ZebraOptions]):

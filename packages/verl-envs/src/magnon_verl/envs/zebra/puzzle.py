@@ -28,8 +28,11 @@ class Clue(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """A relation between a value and another value or, for `at` and `not_at`, a house."""
 
     kind: Kind
+    """How `a` stands to `b`."""
     a: str
+    """A value."""
     b: str | int
+    """Another value or, for `at` and `not_at`, a house's number."""
 
     def holds(self, placement: Placement) -> bool:
         """Whether a full placement keeps to it."""
@@ -44,6 +47,7 @@ class ZebraTask(Task):
     """Each house has one value of each category."""
 
     categories: dict[str, tuple[str, ...]] = Field(min_length=1, max_length=9)
+    """The values of each category, one for each house."""
     clues: tuple[Clue, ...]
 
     @model_validator(mode="after")
