@@ -1,5 +1,7 @@
 """`volterra.ppa` and `volterra.verify` behind the router, and inside a repair loop."""
 
+import json
+
 import pytest
 
 from magnon_verl.core.data.generate import generate
@@ -24,11 +26,12 @@ def router(module_service):
     return module_service("verl-reward-router", "--workers", 1, "--no-cache")
 
 
-def test_the_router_scores_it_with_a_gated_component(case, router, cli, jsonl):
+def test_the_router_scores_it_with_a_gated_component(case, router, cli, tmp_path):
     row, weak, feedback = case
     task = row.task | {"only_if": {"format": row.reward}}
     gated = {"id": "t", "reward": {row.reward: 0.9, "format": 0.1}, "task": task}
-    file = jsonl([gated | {"response": response} for response in (row.solution, weak)])
+    file = tmp_path / "answers.jsonl"
+    file.write_text("\n".join(json.dumps(gated | {"response": r}) for r in (row.solution, weak)))
     good, short = cli("score", file, "--router", router.url).lines
     assert good["score"] == pytest.approx(0.9 * good["components"][row.reward] + 0.1)
     assert short["score"] == pytest.approx(0.9 * short["components"][row.reward])
