@@ -54,7 +54,7 @@ def test_each_labelled_design_gets_its_verdict(scorer, case):
         (STACK, STACK.replace("words", "cells").replace("top", "at")),
         ("assign q = d * {en, rst};", "assign q = {en, rst} * d;"),
     ],
-    ids=["gated clock", "ripple counter", "loop", "reset last", "ternary reset", "memory", "commuted"],
+    ids=["gated clock", "ripple counter", "loop", "reset last", "ternary", "memory", "commuted"],
 )  # fmt: skip
 def test_other_hardware_with_the_same_behaviour_is_proved(reference, answer):
     assert reason(reference, answer) == "proved"

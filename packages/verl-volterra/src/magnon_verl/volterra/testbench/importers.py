@@ -121,6 +121,8 @@ class VerilogEvalImporter(_Benchmark):
             read_text(marker.with_name(f"{self.name(marker)}_{part}"))
             for part in ("prompt.txt", "ref.sv", "test.sv")
         )
+        golden = mend.without_unstated_floating(golden, prompt, told)
+        testbench = mend.with_summary(testbench, told)
         reference = mend.renamed(golden, "RefModule", "TopModule").strip()
         macros, modules = supplied.macros(testbench, reference), supplied.modules(prompt, reference)
         if macros or modules:

@@ -11,7 +11,10 @@ from magnon_verl.volterra.verilog.source import Source, nodes, tokens
 
 Told = Callable[[str], None]
 
-_FLOATS = re.compile(r"'[bodh]?z", re.IGNORECASE)
+_FLOATING = re.compile(r"\d*'[bodh]?z+", re.IGNORECASE)
+_STATES_FLOATING = re.compile(r"imped|\b(?:hi|high)[- ]?z|'[bodh]?z|\bzz|tri-?state|\bfloat", re.I)
+_LITERALS = (SyntaxKind.IntegerVectorExpression, SyntaxKind.UnbasedUnsizedLiteralExpression)
+_SUMMARY = 'final $display("Mismatches: %0d in %0d samples", stats1.errors, stats1.clocks);\n'
 
 
 def renamed(text: str, old: str, new: str) -> str:
@@ -39,9 +42,37 @@ def mend_testbench(text: str, instances: Iterable[str], design: Design, told: To
         if instantiation.type.valueText in instances:
             for instance in nodes(instantiation.instances):
                 _mend_connections(source, nodes(instance.connections), design.ports, told)
-    if _FLOATS.search(design.text):
+    if _floating_values(Source(design.text)):
         _mend_comparisons(source, told)
     return source.text
+
+
+def with_summary(testbench: str, told: Told) -> str:
+    """A VerilogEval testbench that ends by printing its count of mismatches."""
+    if "Mismatches:" in testbench or "stats1.clocks" not in testbench:
+        return testbench
+    source = Source(testbench)
+    for module in source.find(SyntaxKind.ModuleDeclaration):
+        if module.header.name.valueText == "tb":
+            source.insert_at(source.origin(module.endmodule), _SUMMARY)
+    told("made the testbench print its count of mismatches")
+    return source.text
+
+
+def without_unstated_floating(reference: str, prompt: str, told: Told) -> str:
+    """The reference with x, which matches anything, for each z that the prompt does not ask for."""
+    if _STATES_FLOATING.search(prompt) or re.search(r"\binout\b", reference):
+        return reference
+    source = Source(reference)
+    for value in _floating_values(source):
+        source.replace(value, re.sub("[zZ]", "x", source.spelling(value)))
+        told("let an output be anything where the reference floats and the prompt is silent")
+    return source.text
+
+
+def _floating_values(source: Source) -> list[Any]:
+    values = (v for v in source.find(*_LITERALS) if v.parent.kind != SyntaxKind.StandardCaseItem)
+    return [value for value in values if _FLOATING.fullmatch("".join(tokens(value)))]
 
 
 def _mend_comparisons(source: Source, told: Told) -> None:
