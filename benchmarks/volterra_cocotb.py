@@ -100,7 +100,7 @@ def throughput(rounds, show):
     ratios = [
         (name, f"{wall[a] / wall[b]:.1f}", f"{cpu[a] / cpu[b]:.1f}", target)
         for name, a, b, target in (
-            ("throughput over the stock runner's", 0, 1, "7 or more"),
+            ("throughput over the stock runner's", 0, 1, "12 or more"),
             ("cost over bare Icarus", 1, 3, "toward 2"),
         )
     ]

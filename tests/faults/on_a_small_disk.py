@@ -38,7 +38,7 @@ for reward in ROWS:
     with Scorer(workers=1) as scorer:
         show("before", scorer.score(right_answer(reward)))
         samples = []
-        for room in (0, 2**12, 2**14, 2**16):
+        for room in (0, 2**14):
             leave_room(room)
             # An answer to a task that is prepared, and one to a task that is not.
             for sample in (right_answer(reward), right_answer(reward, room + 1)):

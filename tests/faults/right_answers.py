@@ -59,7 +59,7 @@ ROWS = {
         "```asm\nf:\n movl %edi,%eax\n movl $2863311531,%edx\n imulq %rdx,%rax\n"
         " shrq $33,%rax\n ret\n```",
     ),
-    "volterra.cocotb": ({**RTL, "tests": COCOTB_TESTS}, REWRITTEN),
+    "volterra.cocotb": ({"top": "counter", "tests": COCOTB_TESTS}, REWRITTEN),
     "volterra.equiv": (RTL, REWRITTEN),
     "volterra.ppa": ({**RTL, "objective": "area"}, REWRITTEN),
     "volterra.rtl_drc": ({"top": "counter"}, REWRITTEN),

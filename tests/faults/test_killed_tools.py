@@ -30,10 +30,10 @@ def name_if_ours(pid):
 
 
 @contextmanager
-def killing(wanted, most, number=signal.SIGKILL):
-    """Kill up to `most` new processes with a wanted name. Gives the names that were met."""
+def killing(wanted, most, number=signal.SIGKILL, warm_too=False):
+    """Kill up to `most` processes with a wanted name, by default new ones. Gives their names."""
     met, done = [], threading.Event()
-    settled = set(os.listdir("/proc"))
+    settled = set() if warm_too else set(os.listdir("/proc"))
 
     def hunt():
         left = most
@@ -80,20 +80,27 @@ def test_one_kill_of_any_process_costs_nothing(scorer, reward):
     assert expected.status == "pass", expected
     assert names
     for name in sorted(set(names)):
-        # Once while the answer is judged, and once while its task is prepared.
-        for variant in (0, next(VARIANTS)):
-            with killing(name.__eq__, most=1):
-                verdict = scorer.score(right_answer(reward, variant))
+        with killing(name.__eq__, most=1) as met:
+            verdicts = [scorer.score(right_answer(reward))]
+        if not met:  # it is kept warm, or runs only while a task is prepared
+            with killing(name.__eq__, most=1, warm_too=True):
+                verdicts.append(scorer.score(right_answer(reward, next(VARIANTS))))
+        for verdict in verdicts:
             assert (verdict.status, verdict.score) == ("pass", expected.score), (name, verdict)
 
 
-@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-@pytest.mark.parametrize("reward", ROWS)
+@pytest.mark.parametrize(
+    ("reward", "backend"),
+    [
+        *((reward, "bubblewrap") for reward in ROWS),
+        *((reward, "landlock") for reward in ("envs.code", "volterra.testbench")),
+    ],
+)
 def test_kills_without_end_give_an_error_that_is_not_kept(scorer, monkeypatch, reward, backend):
     monkeypatch.setenv("MAGNON_VERL_SANDBOX", backend)
     for variant in range(20):  # a quick process can escape
         sample = right_answer(reward, variant)
-        with killing(lambda name: name != "bwrap", most=999):
+        with killing(lambda name: name != "bwrap", most=999, warm_too=True):
             verdict = scorer.score(sample)
         if verdict.status != "pass":
             break

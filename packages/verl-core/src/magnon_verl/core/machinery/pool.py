@@ -103,6 +103,7 @@ class Pool:
         self.workers = workers or usable_cores()
         self._start_worker = start_worker
         self._lanes: dict[str, _Lane] = {}
+        self._seats: list[_Seat] = []
         self._lock = threading.Lock()
         self._running = 0
         self._closed = False
@@ -150,6 +151,9 @@ class Pool:
             self._closed = True
             for lane in self._lanes.values():
                 lane.ready.notify_all()
+        for seat in self._seats:
+            if isinstance(worker := seat.worker, Worker):
+                worker.interrupt()
         for lane in self._lanes.values():
             for thread in lane.threads:
                 thread.join()
@@ -161,6 +165,7 @@ class Pool:
 
     def _serve(self, lane: _Lane) -> None:
         seat = _Seat()
+        self._seats.append(seat)
         while batch := self._take(lane, seat):
             try:
                 self._run(lane, seat, batch)

@@ -6,8 +6,10 @@ import pickle
 import select
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any, TypeVar
 
@@ -21,7 +23,7 @@ T = TypeVar("T")
 Work = tuple[Callable[[Any], Any], object, Budget]
 """A function, its argument, and the budget of its time inside `meter.metered()`."""
 
-PATIENCE_S = 0.6
+PATIENCE_S = 1.0
 """After this long, the calls of a batch that have not begun are given back."""
 
 _ENVIRONMENT = {
@@ -76,6 +78,7 @@ class Worker:
         self._ringing = _poller(self._bell)
         self._readable = _poller(self._channel.fileno())
         self._either = _poller(self._bell, self._channel.fileno())
+        self._closing = threading.Lock()
         self._answered = 0
         self._hung_up = False
         self._last_words = b""
@@ -116,9 +119,17 @@ class Worker:
             self.close()
             raise
 
+    def interrupt(self) -> None:
+        """Have the keeper end the worker. Any thread may call this, to wake one that waits."""
+        with self._closing, suppress(BrokenPipeError):
+            if not self.closed:
+                os.write(self._lifeline, b"x")
+
     def close(self) -> None:
         """End the worker and all that it started, and wait until they are gone."""
-        if not self.closed:
+        with self._closing:
+            if self.closed:
+                return
             self.closed = True
             # A write, as a fork of this process may hold the pipe open too.
             try:
@@ -159,11 +170,13 @@ class Worker:
                 yield results
             if failure:
                 raise InfrastructureError(f"A worker failed:\n{failure}")
-            if done < expected and not alive:
-                raise self._cause_of_death(batch[done][2])
-            if done < expected and abandoned():
+            if done == expected:
+                return
+            if abandoned():
                 raise InfrastructureError("The worker pool was closed.", "cancelled")
-            if done < expected and time.monotonic() >= deadline:
+            if not alive:
+                raise self._cause_of_death(batch[done][2])
+            if time.monotonic() >= deadline:
                 unbegun = take_tickets(self._tickets, expected)
                 expected -= unbegun
                 give_back(unbegun)

@@ -1,13 +1,10 @@
 """The sections of a recipe that choose and tune its loss."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 from pydantic import Field, field_validator
 
 from magnon_verl.core.protocol.reward import Settings
-
-if TYPE_CHECKING:
-    from magnon_verl.core.recipes.schema import Recipe
 
 Algorithm = Literal["grpo", "ppo", "sft", "dpo", "composer"]
 
@@ -102,16 +99,20 @@ class Lora(Settings):
         return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
 
 
-_SECTIONS: dict[str, tuple[Algorithm, ...]] = {
-    "grpo": ("grpo", "composer"),
-    "critic": ("ppo",),
-    "sft": ("grpo", "ppo", "composer"),
-    "dpo": ("dpo", "composer"),
-    "composer": ("composer",),
-}
+class _Sections(Protocol):
+    """What the functions below read of a recipe."""
+
+    @property
+    def algorithm(self) -> Algorithm: ...
+    @property
+    def sft(self) -> Sft: ...
+    @property
+    def dpo(self) -> Dpo: ...
+    @property
+    def composer(self) -> Composer: ...
 
 
-def channel_weights(recipe: "Recipe") -> tuple[float, float, float]:
+def channel_weights(recipe: _Sections) -> tuple[float, float, float]:
     """The weights of `lm_ce`, `sdpo_jsd` and `trace_replay_dpo`."""
     match recipe.algorithm:
         case "sft":
@@ -123,35 +124,11 @@ def channel_weights(recipe: "Recipe") -> tuple[float, float, float]:
     return recipe.sft.weight, 0.0, 0.0
 
 
-def has_policy_loss(recipe: "Recipe") -> bool:
+def has_policy_loss(recipe: _Sections) -> bool:
     """Whether the algorithm learns from advantages."""
     return recipe.algorithm not in ("sft", "dpo")
 
 
-def is_offline(recipe: "Recipe") -> bool:
+def is_offline(recipe: _Sections) -> bool:
     """Whether the model generates only to be validated."""
     return recipe.algorithm == "sft" or (recipe.algorithm == "dpo" and bool(recipe.dpo.pairs))
-
-
-def check_algorithm(recipe: "Recipe") -> None:
-    """Raise `ValueError` for a setting that the algorithm would ignore, or cannot work with."""
-    name, training = recipe.algorithm, recipe.training
-    for section, users in _SECTIONS.items():
-        changed = getattr(recipe, section).model_dump(exclude_defaults=True)
-        if changed and name not in users:
-            raise ValueError(
-                f"{section}.{next(iter(changed))}: has no effect with algorithm={name}. It is for "
-                f"{' or '.join(users)}"
-            )
-    if recipe.dpo.pairs and not channel_weights(recipe)[2]:
-        raise ValueError("dpo.pairs: has no effect with composer.beta_replay=0")
-    if (recipe.lora.alpha or recipe.lora.modules) and not recipe.lora.rank:
-        raise ValueError("lora: give a rank above 0")
-    if training.kl_coeff and not has_policy_loss(recipe):
-        raise ValueError(f"training.kl_coeff: {name} has no KL term, so set it to 0")
-    if name != "ppo" and not is_offline(recipe) and training.rollout_n < 2:
-        raise ValueError(f"training.rollout_n: {name} compares answers, so it needs 2 or more")
-    if is_offline(recipe) and recipe.cluster.rollout_gpus_per_node:
-        raise ValueError(f"cluster.rollout_gpus_per_node: {name} would leave those GPUs idle")
-    if recipe.critic.warmup_steps >= training.max_steps:
-        raise ValueError("critic.warmup_steps: leaves none of training.max_steps for the policy")

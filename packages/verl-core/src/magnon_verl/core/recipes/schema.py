@@ -9,8 +9,17 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from magnon_verl.core.machinery import registry
 from magnon_verl.core.protocol.reward import Settings
 from magnon_verl.core.recipes import algorithms, steering
+from magnon_verl.core.recipes.algorithms import channel_weights, has_policy_loss, is_offline
 
 RECIPE_FORMAT = 1
+
+_SECTIONS: dict[str, tuple[algorithms.Algorithm, ...]] = {
+    "grpo": ("grpo", "composer"),
+    "critic": ("ppo",),
+    "sft": ("grpo", "ppo", "composer"),
+    "dpo": ("dpo", "composer"),
+    "composer": ("composer",),
+}
 
 
 class Source(Settings):
@@ -253,8 +262,8 @@ class Recipe(Settings):
             )
         if self.env.settings and not self.env.name:
             raise ValueError("env.settings: say which environment they are for, with env.name")
-        algorithms.check_algorithm(self)
-        steering.check_steering(self)
+        check_algorithm(self)
+        _check_steering(self)
         return self
 
     @property
@@ -299,3 +308,37 @@ class Recipe(Settings):
                 raise ValueError(f"reward_config.{key}: unknown key.{hint} It takes {known}")
             found.setdefault(name, {})[setting] = value
         return found
+
+
+def check_algorithm(recipe: Recipe) -> None:
+    """Raise `ValueError` for a setting that the algorithm would ignore, or cannot work with."""
+    name, training = recipe.algorithm, recipe.training
+    for section, users in _SECTIONS.items():
+        changed = getattr(recipe, section).model_dump(exclude_defaults=True)
+        if changed and name not in users:
+            raise ValueError(
+                f"{section}.{next(iter(changed))}: has no effect with algorithm={name}. It is for "
+                f"{' or '.join(users)}"
+            )
+    if recipe.dpo.pairs and not channel_weights(recipe)[2]:
+        raise ValueError("dpo.pairs: has no effect with composer.beta_replay=0")
+    if (recipe.lora.alpha or recipe.lora.modules) and not recipe.lora.rank:
+        raise ValueError("lora: give a rank above 0")
+    if training.kl_coeff and not has_policy_loss(recipe):
+        raise ValueError(f"training.kl_coeff: {name} has no KL term, so set it to 0")
+    if name != "ppo" and not is_offline(recipe) and training.rollout_n < 2:
+        raise ValueError(f"training.rollout_n: {name} compares answers, so it needs 2 or more")
+    if is_offline(recipe) and recipe.cluster.rollout_gpus_per_node:
+        raise ValueError(f"cluster.rollout_gpus_per_node: {name} would leave those GPUs idle")
+    if recipe.critic.warmup_steps >= training.max_steps:
+        raise ValueError("critic.warmup_steps: leaves none of training.max_steps for the policy")
+
+
+def _check_steering(recipe: Recipe) -> None:
+    """Raise `ValueError` for a section that the algorithm gives nothing to work with."""
+    wanted = {"curriculum": recipe.curriculum.enabled, "recheck": recipe.recheck.per_step}
+    for section, used in wanted.items():
+        if used and is_offline(recipe):
+            raise ValueError(f"{section}: this {recipe.algorithm} run samples no answers")
+    if recipe.curriculum.enabled and recipe.training.rollout_n < 2:
+        raise ValueError("curriculum: needs a training.rollout_n of 2 or more")

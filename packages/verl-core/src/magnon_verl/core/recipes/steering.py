@@ -1,15 +1,11 @@
 """The recipe's sections that watch and steer a run: `validation`, `curriculum` and `recheck`."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from magnon_verl.core.protocol.reward import Settings
-from magnon_verl.core.recipes.algorithms import is_offline
-
-if TYPE_CHECKING:
-    from magnon_verl.core.recipes.schema import Recipe
 
 _SetName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=64)]
 
@@ -98,16 +94,6 @@ class RecheckOptions(StricterJudge):
         if changed and "per_step" not in self.model_fields_set:
             raise ValueError(f"{next(iter(changed))}: has no effect without `per_step`")
         return self
-
-
-def check_steering(recipe: "Recipe") -> None:
-    """Raise `ValueError` for a section that the algorithm gives nothing to work with."""
-    wanted = {"curriculum": recipe.curriculum.enabled, "recheck": recipe.recheck.per_step}
-    for section, used in wanted.items():
-        if used and is_offline(recipe):
-            raise ValueError(f"{section}: this {recipe.algorithm} run samples no answers")
-    if recipe.curriculum.enabled and recipe.training.rollout_n < 2:
-        raise ValueError("curriculum: needs a training.rollout_n of 2 or more")
 
 
 def by_reward(settings: Mapping[str, JsonValue]) -> dict[str, dict[str, JsonValue]]:

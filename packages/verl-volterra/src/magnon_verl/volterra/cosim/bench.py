@@ -61,7 +61,7 @@ class Bench:
     def netlist_job(self, run: Run, netlist: Design) -> Job:
         """A run of the tests against a netlist, which has its parameters built in."""
         job = Job(task=self.task, run=run, sources={DESIGN: netlist.text}, tests=self.folder)
-        return replace(job, run=run.model_copy(update={"parameters": {}}))
+        return replace(job, run=run.model_copy(update={"parameters": {}}), is_netlist=True)
 
     def close(self) -> None:
         """Remove the tests."""

@@ -34,6 +34,8 @@ class Job:
     purpose: Literal["answer", "reference", "probe"] = "answer"
     """A probe has an empty design, and follows each test until it first looks at it."""
     stop_at_failure: bool = True
+    is_netlist: bool = False
+    """Whether it is plain Verilog from synthesis, which calls no system task that it hides."""
 
     @property
     def writable(self) -> list[Path]:

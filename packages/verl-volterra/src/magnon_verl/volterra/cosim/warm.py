@@ -1,9 +1,11 @@
 """Keeps one Icarus simulator waiting with cocotb imported, and has it fork for each job."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
+from functools import cached_property
 from pathlib import Path
 
 from magnon_verl.core import BudgetExceeded, InfrastructureError
@@ -23,6 +25,7 @@ from magnon_verl.volterra.verilog.design import Rejected
 _SET_PER_JOB = ("root:", "out:", "timescale:", "ivlpp:")
 # The gate admits none of the system tasks in these.
 _UNUSED_MODULES = ("vhdl_sys.vpi", "vhdl_textio.vpi")
+_SYSTEM_TASK = re.compile(r"\$(?!(?:un)?signed\()")
 
 
 def available() -> bool:
@@ -58,6 +61,10 @@ class ForkServer:
             raise Rejected("compile_error", feedback)
         return report
 
+    @cached_property
+    def _compiler_folder(self) -> Path:
+        return ICARUS.prefix() / "lib" / "ivl"
+
     def close(self) -> None:
         """End the simulator. The next job starts another."""
         if self._process:
@@ -69,9 +76,11 @@ class ForkServer:
     def _run_in(self, folder: Path, job: Job, wall_s: float | None) -> Report:
         assert self._control
         top = job.task.top
+        # Loading the system tasks takes a third of the compiler's time.
+        needs_tasks = not job.is_netlist or _SYSTEM_TASK.search(job.sources[DESIGN])
         settings = [
             f"root:{top}",
-            *self._compiler_settings,
+            *(s for s in self._compiler_settings if needs_tasks or not s.startswith("module:")),
             f"out:{icarus.PROGRAM}",
             f"timescale:{job.task.timescale}",
             *(f"defparam:{top}.{name}={value}" for name, value in job.run.parameters.items()),
@@ -81,7 +90,7 @@ class ForkServer:
         text = "".join(f'`line 1 "{name}" 0\n{text}' for name, text in job.sources.items())
         (folder / DESIGN).write_text(text)
         job.link_files(folder)
-        base = ICARUS.prefix() / "lib" / "ivl"
+        base = self._compiler_folder
         order = {
             "folder": str(folder),
             "read": [str(job.tests)],

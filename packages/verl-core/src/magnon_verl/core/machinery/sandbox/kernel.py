@@ -99,11 +99,30 @@ def confine(
     Besides `read` and `write`, only the system's programs and libraries stay readable.
     Descriptors that are already open stay usable. Raises `OSError` without Landlock.
     """
+    confine_calls(may_fork=may_fork)
+    confine_files(read, write)
+
+
+def confine_calls(*, may_fork: bool = True) -> None:
+    """The half of `confine` that a fork server can do once, for all of its children."""
+    _give_up_privileges()
+    _filter(seccomp_program(may_fork=may_fork, may_signal=landlock_abi() >= 6))
+
+
+def confine_files(
+    read: Iterable[str | os.PathLike[str]], write: Iterable[str | os.PathLike[str]]
+) -> None:
+    """The other half, which also keeps signals from the server. It comes after `confine_calls`."""
     ruleset = landlock_ruleset(read, write)
     try:
-        enter(ruleset, seccomp_program(may_fork=may_fork, may_signal=landlock_abi() >= 6))
+        _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     finally:
         os.close(ruleset)
+
+
+def forbid_forks() -> None:
+    """After `confine_calls`, allow no more child processes. A short filter loads much faster."""
+    _filter(_NO_FORKS)
 
 
 def landlock_ruleset(
@@ -138,9 +157,17 @@ def landlock_ruleset(
 
 def enter(ruleset: int, program: bytes) -> None:
     """Give up all capabilities, then apply a Landlock ruleset and a seccomp program."""
+    _give_up_privileges()
+    _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    _filter(program)
+
+
+def _give_up_privileges() -> None:
     _prctl(38, 1)  # PR_SET_NO_NEW_PRIVS
     _check(_libc.syscall(_CAPSET, struct.pack("Ii", 0x20080522, 0), bytes(24)))
-    _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
+
+
+def _filter(program: bytes) -> None:
     code = ctypes.create_string_buffer(program, len(program))
     header = ctypes.create_string_buffer(
         struct.pack("HP", len(program) // 8, ctypes.addressof(code))
@@ -233,6 +260,24 @@ def _against_faked_kills() -> dict[int | None, list[bytes]]:
 
 def _op(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
     return struct.pack("HBBI", code, skip_if_true, skip_if_false, value)
+
+
+# Other processors' calling conventions, and clone3, are already refused by the full filter.
+_NO_FORKS = b"".join(
+    [
+        _op(_LOAD, 0),
+        *(
+            _op(_IF_EQUAL, number, 0, 1) + _op(_RETURN, _ERRNO | errno.EPERM)
+            for call in _FORKS.values()
+            if (number := call[_ARM]) is not None
+        ),
+        _op(_IF_EQUAL, _CLONE, 0, 3),
+        _op(_LOAD, 16),
+        _op(_IF_ANY_BIT, _CLONE_THREAD, 1),
+        _op(_RETURN, _ERRNO | errno.EPERM),
+        _op(_RETURN, _ALLOW),
+    ]
+)
 
 
 def _prctl(option: int, first: int, second: int = 0) -> None:

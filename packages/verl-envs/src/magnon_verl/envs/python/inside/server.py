@@ -38,7 +38,7 @@ def main() -> None:
     assert spec.loader
     kernel = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(kernel)
-    kernel.seccomp_program(may_fork=False, may_signal=kernel.landlock_abi() >= 6)
+    kernel.confine_calls()
     for module in _OFTEN_IMPORTED:
         importlib.import_module(module)
     # A collection in a child would otherwise write to, and so copy, every page of the heap.
@@ -79,7 +79,8 @@ def _work(descriptors: list[int], kernel: Any, readable: list[str]) -> None:
         # Code that turns the timer off still meets the worker's budget.
         signal.setitimer(signal.ITIMER_PROF, cpu_s)
         if kernel:
-            kernel.confine(readable, [folder], may_fork=False)
+            kernel.confine_files(readable, [folder])
+            kernel.forbid_forks()
         random.seed(0)
         channel.send("confined")
         getattr(roles, role)(channel, *arguments)

@@ -24,7 +24,9 @@ import cocotb._shutdown
 import cocotb.handle
 import cocotb.regression
 import cocotb.simulator
+import magnon_verl_clock  # type: ignore[import-not-found]
 import magnon_verl_cocotb1
+from _pytest.pathlib import fnmatch_ex
 from cocotb.regression import RegressionManager, RegressionMode
 from cocotb.simtime import get_sim_time
 from magnon_verl_messages import describe
@@ -103,8 +105,11 @@ class Manager(RegressionManager):
 @cache
 def warm_up() -> None:
     """Do the work that is the same for every job."""
+    magnon_verl_clock.install()
     Manager.setup_pytest_assertion_rewriting()
     magnon_verl_cocotb1.install()
+    # Compiling the pattern would cost each job more than loading its tests does.
+    fnmatch_ex(os.environ["COCOTB_REWRITE_ASSERTION_FILES"], "/")
     # Nobody reads the log, and some tests spend most of their time writing it.
     logging.disable(logging.INFO)
 

@@ -12,7 +12,6 @@ import os
 import socket
 import struct
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 _OFTEN_IMPORTED = (
@@ -46,9 +45,7 @@ def serve(orders: dict[str, Any]) -> None:
     for module in _OFTEN_IMPORTED:
         importlib.import_module(module)
     importlib.import_module("magnon_verl_reporter").warm_up()
-    may_signal = kernel.landlock_abi() >= 6
-    for may_fork in (True, False):
-        kernel.seccomp_program(may_fork=may_fork, may_signal=may_signal)
+    kernel.confine_calls()
     control = socket.socket(fileno=orders["control"])
     # A collection in a child would otherwise write to, and so copy, every page of the heap.
     gc.collect()
@@ -61,19 +58,18 @@ def serve(orders: dict[str, Any]) -> None:
             os._exit(0)
         if not (child := os.fork()):
             control.close()
-            _become_simulation(descriptors[0], orders["read"], kernel.confine)
+            _become_simulation(descriptors[0], orders["read"], kernel)
             return
         os.close(descriptors[0])
         status = os.waitpid(child, 0)[1]
 
 
-def _become_simulation(channel: int, readable: list[str], confine: Callable[..., None]) -> None:
+def _become_simulation(channel: int, readable: list[str], kernel: Any) -> None:
     with open(channel, "rb", closefd=False) as stream:
         job = json.loads(stream.readline())
     os.set_inheritable(channel, False)
     os.chdir(job["folder"])
-    paths = [*readable, *job["read"]], job["write"]
-    confine(*paths)
+    kernel.confine_files([*readable, *job["read"]], job["write"])
     null = os.open(os.devnull, os.O_RDWR)
     for stream_number in (1, 2):
         os.dup2(null, stream_number)
@@ -85,7 +81,7 @@ def _become_simulation(channel: int, readable: list[str], confine: Callable[...,
         os.write(channel, json.dumps(report).encode())
         os._exit(0)
     # A process that the tests started could outlive them and meet the next answer.
-    confine(*paths, may_fork=False)
+    kernel.forbid_forks()
     os.environ.update(HOME=job["folder"], TMPDIR=job["folder"])
     os.environ.update(job["env"], MAGNON_VERL_REPORT=str(channel))
 
