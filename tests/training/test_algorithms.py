@@ -166,8 +166,7 @@ def test_the_composer_learns_on_two_ranks_and_its_merged_adapters_reach_the_samp
     training, tmp_path
 ):
     settings = {
-        "training.max_steps": 6,
-        "training.learning_rate": 3e-3,
+        "training.learning_rate": 1e-3,
         "lora.rank": 8,
         "sft.weight": 3,
         "composer.beta_replay": 2,
@@ -179,7 +178,9 @@ def test_the_composer_learns_on_two_ranks_and_its_merged_adapters_reach_the_samp
     for channel in ("lm_ce", "sdpo_jsd", "trace_replay_dpo"):
         assert curve(run, f"actor/{channel}")[0] > 0
     assert max(curve(run, "training/rollout_probs_diff_mean")) < 0.005
-    assert curve(run, "rollout_corr/rollout_is_mean") == pytest.approx([1] * 6, abs=0.02)
+    assert min(curve(run, "policy/entropy")) > 0
+    assert max(curve(run, "policy/sampler_kl")) < 0.01
+    assert curve(run, "rollout_corr/rollout_is_mean") == pytest.approx([1] * 8, abs=0.02)
     after = likelihood(exported(run, tmp_path / "model"), solutions(run))
     assert after > likelihood(load(launch.model), solutions(run)) + 0.05
 
