@@ -4,9 +4,10 @@ Nothing else in core imports this module, and only this module imports verifiers
 """
 
 import asyncio
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import verifiers.v1 as vf
@@ -81,7 +82,8 @@ class RowTask(vf.Task[RowData, vf.State, ScoringConfig]):
 
     async def _judge(self, response: str | tuple[str, ...]) -> Verdict:
         sample = self.data.row.answered(response)
-        return await asyncio.wrap_future(self.config.scorer().submit(sample))
+        scorer: ScoringBackend = self.config.scorer()
+        return await asyncio.wrap_future(scorer.submit(sample))
 
 
 class TaskFileConfig(vf.TasksetConfig):
@@ -162,12 +164,6 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
     EXECUTES_CODE = False
     NEEDS_CONTAINER = False
 
-    @cached_property
-    def _client(self) -> AsyncOpenAI:
-        # It talks to verifiers' own server on this machine, so no proxy applies.
-        connections = DefaultAsyncHttpxClient(trust_env=False)
-        return AsyncOpenAI(api_key="unset", http_client=connections, timeout=None)
-
     async def launch(
         self,
         ctx: vf.ModelContext,
@@ -184,17 +180,27 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
             raise InputError("A multi-turn task needs the taskset's own env; leave out --env.id.")
         chat = [vf.UserMessage(content=prompt)] if isinstance(prompt, str) else prompt
         messages = [vf.SystemMessage(content=system), *chat] if system else chat
+        body = {"model": ctx.model, "messages": list(map(message_to_wire, messages))}
         try:
-            await self._client.with_options(base_url=endpoint, api_key=secret).post(
-                "/chat/completions",
-                body={"model": ctx.model, "messages": list(map(message_to_wire, messages))},
-                cast_to=object,
-            )
+            async with _client(endpoint, secret) as client:
+                await client.post("/chat/completions", body=body, cast_to=object)
         except APIStatusError as error:
             # A model that has filled its own context is judged on what it did until then.
             if not (trace.num_turns and is_context_overflow(error)):
                 raise
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
+
+
+def _client(endpoint: str, secret: str) -> AsyncOpenAI:
+    # The endpoint is verifiers' own server on this machine, so no proxy applies.
+    connections = DefaultAsyncHttpxClient(trust_env=False, verify=_tls_context())
+    return AsyncOpenAI(base_url=endpoint, api_key=secret, http_client=connections, timeout=None)
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Made once, because loading the certificates costs as much as scoring an answer."""
+    return ssl.create_default_context()
 
 
 def _prompt_of(row: TaskRow) -> dict[str, Any]:
