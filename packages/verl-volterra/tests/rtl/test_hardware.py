@@ -9,6 +9,7 @@ from magnon_verl.core import Sample, TaskError
 from magnon_verl.volterra.equiv.checker import Checker
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.equiv.tracer import Tracer
+from magnon_verl.volterra.generate import FAMILIES
 from magnon_verl.volterra.verilog import mutate
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("hardware_cases.jsonl").open()]
@@ -148,3 +149,16 @@ def test_a_fault_too_deep_to_find_is_not_paid_in_full():
     task = EquivTask(top="m", reference=module(ENABLED), cycles=16)
     verdict = Checker(task, 1, unproved_score=0.5).judge(module(late))
     assert (verdict.reason, verdict.score) == ("simulated", 0.5)
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+def test_a_fifo_with_names_of_its_own_that_does_not_write_in_reset_is_proved(seed):
+    reference = FAMILIES["fifo"](Random(seed)).source
+    answer = reference.replace("if (writing) memory", "if (0) memory").replace(
+        "if (writing) tail", "if (writing) memory[tail] <= din; if (writing) tail"
+    )
+    for old, new in (("memory", "cells"), ("head", "first"), ("tail", "last")):
+        answer = answer.replace(old, new)
+    checker = Checker(EquivTask(top="fifo", reference=reference, survives_reset=False), 20)
+    assert checker.judge(answer).reason == "proved"
+    assert checker.judge(answer.replace("<= din", "<= din | 1")).reason == "mismatch"

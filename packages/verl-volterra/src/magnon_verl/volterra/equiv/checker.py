@@ -97,7 +97,8 @@ class Checker:
 
     def verdict(self, outcome: Outcome) -> Verdict:
         """What an outcome earns."""
-        reason, feedback, details = outcome.reason, outcome.feedback, {"method": outcome.method}
+        reason, feedback = outcome.reason, outcome.feedback
+        details = {"method": str(outcome.method)}
         if not self.is_provable:
             details["unprovable"] = self._why_unprovable
         if reason == "simulated" and self.task.require_proof:

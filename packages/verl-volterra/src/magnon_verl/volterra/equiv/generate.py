@@ -13,4 +13,6 @@ class EquivGenerator(RtlGenerator):
 
     def draft(self, rng: Random, options: RtlOptions) -> Draft:
         draft = super().draft(rng, options)
-        return replace(draft, task=EquivTask.model_validate(draft.task.model_dump()))
+        # What a reset leaves in a FIFO's memory is never read, and only hinders the proof.
+        fields = draft.task.model_dump() | {"survives_reset": draft.family != "fifo"}
+        return replace(draft, task=EquivTask.model_validate(fields))

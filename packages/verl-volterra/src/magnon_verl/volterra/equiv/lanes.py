@@ -1,5 +1,6 @@
 """Simulates a machine on many input sequences at once: each is one bit, or lane, of an integer."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 
@@ -84,6 +85,17 @@ class Simulator:
             )
             state = dict(zip(machine.following, rails, strict=False))
             yield rails[size:]
+
+    def signatures(self, frames: Iterable[Frame], lanes: int) -> dict[int, int]:
+        """For each state variable, a hash of its values in these lanes, with 0 for each x."""
+        machine = self.machine
+        state = dict(zip(machine.start, self._start.ones(defaultdict(int)), strict=True))
+        hashes = dict.fromkeys(state, 0)
+        for frame in frames:
+            values = self.frame.ones(defaultdict(int, {**frame, **state}))
+            state = dict(zip(machine.following, values, strict=False))
+            hashes = {each: hash((hashes[each], state[each] & lanes)) for each in state}
+        return hashes
 
 
 def faults(expected: Rails, actual: Rails) -> int:

@@ -1,8 +1,10 @@
 """Takes out of a circuit the differences that a task leaves open."""
 
 from dataclasses import replace
+from random import Random
 
 from magnon_verl.volterra.equiv.interface import Interface
+from magnon_verl.volterra.equiv.lanes import ALL, LANES, Logic
 from magnon_verl.volterra.equiv.machine import Inputs
 from magnon_verl.volterra.netlist.aig import FALSE, TRUE
 from magnon_verl.volterra.netlist.circuit import Circuit, Register
@@ -43,11 +45,19 @@ def with_synchronous_resets(circuit: Circuit, inputs: Inputs) -> Circuit:
 
 def forgetful(reference: Circuit, inputs: Inputs) -> Circuit:
     """The reference with x, after a reset, in each register that the reset does not set."""
+    if not inputs.resets:
+        return reference
     aig, resetting = reference.aig, reference.aig.some(inputs.resets)
     acting = {reset & ~1: TRUE ^ reset & 1 for reset in inputs.resets}
     lost = {each.value: aig.variable("x", "lost", each.value) for each in reference.registers}
     pins = [pin for register in reference.registers for pin in register.pins]
     in_reset = dict(zip(pins, aig.substitute(pins, acting | lost), strict=True))
+    logic, rng = Logic(aig, [in_reset[pin] for pin in pins]), Random(0)
+    drawn = {variable: rng.getrandbits(LANES) for variable in logic.variables}
+    from_zeros, from_ones = (
+        dict(zip(pins, logic.ones(drawn | dict.fromkeys(lost.values(), lanes)), strict=True))
+        for lanes in (0, ALL)
+    )
     names = inputs.interface.resets
     at_once = aig.some(
         reset
@@ -59,13 +69,16 @@ def forgetful(reference: Circuit, inputs: Inputs) -> Circuit:
         is_set = all(in_reset[data] <= TRUE for _, data in register.edges)
         if is_set or register.load != FALSE or register.initial is not None:
             return register
-        edges = tuple(
-            (clock, aig.choose(resetting, in_reset[data], data)) for clock, data in register.edges
-        )
-        return Register(register.value, None, edges, at_once, lost[register.value])
+        unknown, edges = lost[register.value], []
+        for clock, data in register.edges:
+            # A reset that waits for an enable still sets a constant.
+            sets_constant = from_zeros[data] == 0 or from_ones[data] == ALL
+            after = in_reset[data] if sets_constant else unknown
+            edges.append((clock, aig.choose(resetting, after, data)))
+        return Register(register.value, None, tuple(edges), at_once, unknown)
 
     registers = list(map(forgetting, reference.registers))
-    if not inputs.resets or registers == reference.registers:
+    if registers == reference.registers:
         return reference
     return replace(reference, registers=registers, unknowns=[*reference.unknowns, *lost.values()])
 
@@ -84,8 +97,4 @@ def with_ports_of(circuit: Circuit, interface: Interface) -> Circuit:
         if name[0] == "input" and name[1] in interface.inputs
         if name[2] >= interface.inputs[name[1]].width
     }
-    if not spare:
-        return circuit
-    roots = circuit.roots
-    values = dict(zip(roots, circuit.aig.substitute(roots, spare), strict=True))
-    return circuit.mapped(values.__getitem__)
+    return circuit.substituted(spare) if spare else circuit

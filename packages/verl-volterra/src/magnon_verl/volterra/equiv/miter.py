@@ -37,6 +37,7 @@ def at_registers(reference: Circuit, answer: Circuit, inputs: Inputs) -> Miter |
         pins += _pairs(inputs.compared, reference.floating[name], answer.floating[name])
     for shape, word in reference.black_boxes.items():
         pins += _pairs(TRUE, word, answer.black_boxes[shape])
+    unknowns = dict.fromkeys(reference.unknowns, FALSE)
     partners = {register.value: register for register in answer.registers}
     for ours in reference.registers:
         theirs = partners.get(ours.value)
@@ -44,11 +45,12 @@ def at_registers(reference: Circuit, answer: Circuit, inputs: Inputs) -> Miter |
             continue
         if ours.initial not in (None, theirs.initial) or len(ours.edges) != len(theirs.edges):
             return None
-        pins += [(TRUE, ours.load, theirs.load), (ours.load, ours.loaded, theirs.loaded)]
+        loads_matter = ours.load ^ 1 if ours.loaded in unknowns else TRUE
+        pins += [(loads_matter, ours.load, theirs.load), (ours.load, ours.loaded, theirs.loaded)]
         for (clock, data), (other_clock, other_data) in zip(ours.edges, theirs.edges, strict=True):
             pins += [(TRUE, clock, other_clock), (ours.load ^ 1, data, other_data)]
     pins = [(when, wanted, got) for when, wanted, got in pins if wanted != got]
-    known = aig.known([wanted for _, wanted, _ in pins], dict.fromkeys(reference.unknowns, FALSE))
+    known = aig.known([wanted for _, wanted, _ in pins], unknowns)
     differs = aig.some(
         aig.every((when, is_known, aig.differ(wanted, got)))
         for (when, wanted, got), is_known in zip(pins, known, strict=True)

@@ -6,7 +6,7 @@ from itertools import islice, tee
 from random import Random
 from typing import Literal
 
-from magnon_verl.volterra.equiv import leeway, miter, solver, traffic
+from magnon_verl.volterra.equiv import leeway, miter, pairing, solver, traffic
 from magnon_verl.volterra.equiv.assumption import legal_inputs
 from magnon_verl.volterra.equiv.explain import History
 from magnon_verl.volterra.equiv.interface import Interface, find_interface
@@ -114,6 +114,10 @@ class Prover:
         theirs = Simulator(machine(answer, self.inputs, ours.machine.pulsed))
         if fault := self._fault(ours, theirs, self._quick, expected):
             return Outcome("mismatch", fault)
+        if renamed := pairing.paired(self._circuit, answer, ours, theirs, self._quick):
+            if self.matches(renamed):
+                return PROVED
+            theirs = Simulator(machine(renamed, self.inputs, ours.machine.pulsed))
         whole = miter.from_reset(ours.machine, theirs.machine, self.inputs)
         if outcome := self._search(ours, theirs, whole, _FIRST_SEARCH_SHARE):
             return outcome

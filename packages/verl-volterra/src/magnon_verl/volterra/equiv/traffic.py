@@ -12,7 +12,8 @@ _QUARTER = (1 << LANES // 4) - 1
 # Counters and timers reach their limits only when left alone. So in a quarter of the lanes the
 # one-bit inputs never change, in another some of them never do, and neither has a reset.
 _STEADY, _CALM = _QUARTER, _QUARTER << LANES // 4
-_BUSY = ALL ^ _STEADY ^ _CALM
+WITHOUT_RESET = _STEADY | _CALM
+_BUSY = ALL ^ WITHOUT_RESET
 _FRAMES_OF_A_HABIT = 24
 
 
@@ -41,7 +42,7 @@ def frames(aig: Aig, inputs: Inputs, numbers: Sequence[int], rng: Random) -> Ite
                 frame = {each: _mix(allowed, frame[each], before[each]) for each in frame}
             before = frame
             # The first clock that asks ticks, so each must leave the later ones their share.
-            for place, tick in enumerate(reversed(inputs.ticks.values())):
+            for place, tick in enumerate(reversed([*inputs.ticks.values()])):
                 idle = ALL ^ _rarely(rng, place.bit_length()) if place else _rarely(rng, 2) & _BUSY
                 frame[tick] = ALL ^ idle
             yield frame

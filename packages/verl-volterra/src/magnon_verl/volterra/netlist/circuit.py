@@ -1,6 +1,6 @@
 """A netlist as gates between registers."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 from magnon_verl.volterra.netlist.aig import FALSE, Aig, Word
@@ -54,6 +54,12 @@ class Circuit:
         words = (*self.outputs.values(), *self.floating.values(), *self.black_boxes.values())
         pins = [pin for register in self.registers for pin in register.pins]
         return [literal for word in words for literal in word] + pins
+
+    def substituted(self, values: Mapping[int, int]) -> "Circuit":
+        """With these values in the place of variables."""
+        roots = self.roots
+        new = dict(zip(roots, self.aig.substitute(roots, values), strict=True))
+        return self.mapped(new.__getitem__)
 
     def mapped(self, change: Callable[[int], int]) -> "Circuit":
         """With each of its roots changed."""

@@ -54,7 +54,7 @@ class _Builder:
         self.arrays = {
             name: Array(aig, name, netlist.memories[name], cells) for name, cells in ports.items()
         }
-        self.names: dict[Bit, list[tuple[str, int]]] = defaultdict(list)
+        self.names: dict[Bit, list[tuple[str, Bit]]] = defaultdict(list)
         for name, bits in netlist.wires.items():
             for place, bit in enumerate(bits):
                 self.names[bit].append((name, place))
@@ -94,9 +94,9 @@ class _Builder:
             started.add(cell)
             for word in cell.inputs.values():
                 waiting += [each for each in self._unbuilt(word) if each not in started]
-        word = self._word(bits)
+        values = self._word(bits)
         self._word([bit for bit in self.early.values() if bit not in self.values])
-        return word
+        return values
 
     def _unbuilt(self, bits: Sequence[Bit]) -> Iterator[Cell]:
         needed = (bit for bit in bits if bit not in self.values)

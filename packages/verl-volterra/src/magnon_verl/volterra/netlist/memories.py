@@ -55,14 +55,14 @@ class Array:
         """A register for each bit that can be written."""
         aig, memory = self.aig, self.memory
         ports = [
-            (_clock(port, read), *(read(port.inputs[pin]) for pin in ("ADDR", "EN", "DATA")))
+            (_clock(port, read), [read(port.inputs[pin]) for pin in ("ADDR", "EN", "DATA")])
             for port in self.writes
         ]
         registers = []
         for place in range(memory.first, memory.first + memory.size) if ports else ():
             held = self._word(place, [])
             stored: dict[int, Word] = {}
-            for clock, address, enables, data in ports:
+            for clock, (address, enables, data) in ports:
                 hit = words.equal(aig, address, words.constant(place, len(address)))
                 hits = [FALSE if place >> len(address) else aig.both(hit, e) for e in enables]
                 stored[clock] = list(map(aig.choose, hits, data, stored.get(clock, held)))

@@ -32,7 +32,8 @@ def require_hardware(text: str) -> None:
         return
     tree = parse(text)
     for process in _find(tree.root, *_PROCESSES):
-        body, kinds = _unwrapped(process.statement), _WAITS
+        body = _unwrapped(process.statement)
+        kinds: tuple[Any, ...] = _WAITS
         is_headed = (
             process.kind != SyntaxKind.InitialBlock
             and body.kind == SyntaxKind.TimingControlStatement

@@ -105,13 +105,17 @@ def _treat_values_as_numbers() -> None:
             _add_operator(kind, f"__{name}__", getattr(operator, f"__{name}__"))
         for name in (*_ARITHMETIC, *_BITWISE):
             compute = getattr(operator, f"__{name}__")
-            _add_operator(kind, f"__r{name}__", lambda a, b, compute=compute: compute(b, a))
+            _add_operator(kind, f"__r{name}__", functools.partial(_reflected, compute))
         _set(kind, __neg__=lambda self: -int(self), __abs__=lambda self: int(self))
         _set(kind, value=property(int), get_value=lambda self: int(self), n_bits=property(len))
         _set(kind, get_binstr=lambda self: str(self))
     _set(LogicArray, get_value_signed=LogicArray.to_signed)
     _set(Logic, integer=property(int), binstr=property(str))
     _set(Logic, signed_integer=property(lambda self: -int(self)))
+
+
+def _reflected(compute: Callable[[Any, Any], object], a: int, b: object) -> object:
+    return compute(b, a)
 
 
 def _add_operator(kind: type, name: str, compute: Callable[[int, Any], object]) -> None:

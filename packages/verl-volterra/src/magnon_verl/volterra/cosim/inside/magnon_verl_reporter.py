@@ -25,11 +25,11 @@ import cocotb.handle
 import cocotb.regression
 import cocotb.simulator
 import magnon_verl_clock  # type: ignore[import-not-found]
-import magnon_verl_cocotb1
+import magnon_verl_cocotb1  # type: ignore[import-not-found]
 from _pytest.pathlib import fnmatch_ex
 from cocotb.regression import RegressionManager, RegressionMode
 from cocotb.simtime import get_sim_time
-from magnon_verl_messages import describe
+from magnon_verl_messages import describe  # type: ignore[import-not-found]
 
 _WATCH_S = 0.05
 _PROBE_CPU_S = 10
