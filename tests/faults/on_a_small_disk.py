@@ -12,6 +12,7 @@ from pathlib import Path
 from faults.right_answers import ROWS, right_answer
 
 from magnon_verl.core import Sample
+from magnon_verl.core.scoring import cache
 from magnon_verl.core.scoring.scorer import Scorer
 
 BALLAST = Path(tempfile.gettempdir(), "ballast")
@@ -34,6 +35,8 @@ def show(case, verdict):
     print(json.dumps({"case": case, **verdict.model_dump()}), flush=True)
 
 
+cache.cache_folder = Path.cwd  # no verdicts yet, and the tools that are installed
+
 for reward in ROWS:
     with Scorer(workers=1) as scorer:
         show("before", scorer.score(right_answer(reward)))
@@ -45,7 +48,7 @@ for reward in ROWS:
                 samples.append(sample)
                 show("full", scorer.score(sample))
         BALLAST.unlink()
-        for sample in samples[:2]:
+        for sample in samples[:1] + samples[-1:]:
             show("after", scorer.score(sample))
 
 with Scorer(workers=1) as scorer:

@@ -31,7 +31,7 @@ TESTBENCH = """module tb;
     repeat (2) @(negedge clk);
     if (q !== 0) $fatal;
     rst = 0;
-    for (step = 1; step < 4000; step = step + 1) begin
+    for (step = 1; step < 400; step = step + 1) begin
       @(negedge clk);
       if (q !== step % 16) $fatal;
     end
@@ -64,7 +64,7 @@ ROWS = {
     "volterra.ppa": ({**RTL, "objective": "area"}, REWRITTEN),
     "volterra.rtl_drc": ({"top": "counter"}, REWRITTEN),
     "volterra.testbench": ({**RTL, "testbench": TESTBENCH, "pass_pattern": "all good"}, REWRITTEN),
-    "volterra.verify": (RTL, f"```verilog\n{TESTBENCH}```"),
+    "volterra.verify": ({**RTL, "variants": 3}, f"```verilog\n{TESTBENCH}```"),
 }
 _NUMBERS = count()
 

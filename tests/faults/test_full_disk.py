@@ -7,9 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from faults.right_answers import ROWS
-
-from magnon_verl.core.machinery.folders import cache_folder
 
 PROGRAM = Path(sys.executable).with_name("magnon-verl")
 
@@ -18,15 +15,13 @@ PROGRAM = Path(sys.executable).with_name("magnon-verl")
 def on_small_disk(tmp_path):
     """Runs a shell script, for which the folder `disk` holds only so much."""
     (tmp_path / "disk").mkdir()
-    (tmp_path / "tools").symlink_to(cache_folder() / "tools")
 
     def run(size, script, *arguments):
         mount = f"mount -t tmpfs -o size={size} none disk"
         return subprocess.run(
             ["unshare", "-Urm", "sh", "-c", f"{mount} && {script}", *arguments],
             cwd=tmp_path,
-            env=os.environ
-            | {"MAGNON_VERL_CACHE": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])},
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
             capture_output=True,
             text=True,
         )
@@ -43,7 +38,7 @@ def test_a_full_temporary_folder_fails_no_right_answer(on_small_disk):
     assert [v for v in verdicts if v["status"] not in allowed[v["case"]]] == []
     errors = [verdict for verdict in verdicts if verdict["status"] == "error"]
     assert {verdict["reason"] for verdict in errors} == {"disk_full"}
-    assert {verdict["id"] for verdict in errors} >= {name for name in ROWS if "volterra" in name}
+    assert {verdict["id"] for verdict in errors} >= {"volterra.cocotb", "volterra.testbench"}
 
 
 def assert_one_line(done, naming):

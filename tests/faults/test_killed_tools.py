@@ -13,7 +13,6 @@ from faults.right_answers import ROWS, right_answer
 
 from magnon_verl.core import Sample
 from magnon_verl.core.machinery import registry
-from magnon_verl.core.machinery.folders import cache_folder
 from magnon_verl.core.scoring.scorer import Scorer
 
 VARIANTS = count(1)
@@ -62,8 +61,7 @@ def killing(wanted, most, number=signal.SIGKILL, warm_too=False):
 
 @pytest.fixture
 def scorer(tmp_path, monkeypatch):
-    (tmp_path / "tools").symlink_to(cache_folder() / "tools")
-    monkeypatch.setenv("MAGNON_VERL_CACHE", str(tmp_path))
+    monkeypatch.setattr("magnon_verl.core.scoring.cache.cache_folder", lambda: tmp_path)
     with Scorer(workers=1) as scorer:
         yield scorer
 

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ LEAN = Tool(
 _SOURCES = Path(__file__).with_name("lean")
 _MODULES = ("Gate", "Kernel", "Frontend", "Task", "Answer", "Main")
 _LAKEFILES = ("lakefile.toml", "lakefile.lean")
+_PASSING_FAULT = re.compile("Killed|signal 9|No space left", re.IGNORECASE)
 # What the compiler said, so that each task of a run does not wait to hear it again.
 _failed_builds: dict[Path, str] = {}
 
@@ -140,8 +142,13 @@ def _build(prefix: Path, sources: list[Path], program: Path) -> None:
         link += ["-Wl,--no-as-needed", str(allocator), f"-Wl,-rpath,{allocator.parent}"]
     try:
         for step in [*steps, ("leanc", "-o", "checker", *(f"{name}.c" for name in modules), *link)]:
-            if (done := _run(prefix, folder, *step, modules=folder)).returncode:
-                _failed_builds[program] = (done.stdout + done.stderr)[:1200]
+            done = _run(prefix, folder, *step, modules=folder)
+            said = done.stdout + done.stderr
+            if done.returncode < 0 or (done.returncode and _PASSING_FAULT.search(said)):
+                cause = said[-300:].strip() or f"signal {-done.returncode}"
+                raise InfrastructureError(f"Building the proof checker was broken off: {cause}")
+            if done.returncode:
+                _failed_builds[program] = said[:1200]
                 return
         (folder / "checker").replace(program)
     finally:

@@ -60,7 +60,7 @@ def append_lines(path: Path, lines: Iterable[str], *, durable: bool = False) -> 
 def print_line(line: str) -> None:
     """`print`, at once. Where output goes to a disk that fills, the file ends on a whole line."""
     if sys.stdout is sys.__stdout__:
-        append_whole(sys.stdout.fileno(), f"{line}\n".encode())
+        append_whole(1, f"{line}\n".encode())
     else:
         print(line, flush=True)
 
