@@ -155,3 +155,21 @@ def test_a_checkpoint_resumes_only_on_as_many_gpus(checkpointed, monkeypatch):
     assert session(resumed, gpus=2).config.trainer.resume_mode == "resume_path"
     with pytest.raises(InputError, match="for 2 training GPUs, and now there are 4"):
         session(resumed, gpus=4)
+
+
+def test_a_resumed_run_keeps_its_tasks_when_their_generator_changes(order, monkeypatch):
+    generated = {"dataset": {"generator": "envs.math", "train_size": 4, "test_size": 2}}
+    generated["training.max_prompt_tokens"] = 999
+    run, first = RunWriter("run"), order(generated).run
+    run.start(first, 9)
+    (run.checkpoints_folder / "global_step_1" / "actor").mkdir(parents=True)
+    run.add_checkpoint(1, keep=1)
+    monkeypatch.setattr("magnon_verl.core.data.generate._row", None)
+    assert order(generated).run.data == first.data
+
+
+def test_a_run_does_not_resume_on_a_task_file_that_has_changed(checkpointed, tmp_path):
+    tasks = tmp_path / "tasks.jsonl"
+    tasks.write_text(tasks.read_text().replace("task ", "job "))
+    with pytest.raises(InputError, match="the train data changed"):
+        checkpointed({})
