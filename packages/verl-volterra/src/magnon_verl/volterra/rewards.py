@@ -1,6 +1,7 @@
 """Volterra's rewards. Each imports its verifier on first use, which keeps listing them quick."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING
@@ -102,11 +103,18 @@ class EquivReward(RtlReward[EquivTask, "Checker"]):
     settings: ProofSettings
     default_budget = Budget(cpu_s=20)
     tools = (ICARUS, YOSYS)
+    _latest: "Checker | None" = None
 
     def prepare(self, task: EquivTask) -> "Checker":
         from magnon_verl.volterra.equiv.checker import Checker
 
-        return Checker(task, self.budget.cpu_s, self.settings.unproved_score)
+        # The tasks of one module differ only in their holes, and often come one after another.
+        whole = task.model_copy(update={"hole": None})
+        if not self._latest or self._latest.task != whole:
+            self._latest = Checker(whole, self.budget.cpu_s, self.settings.unproved_score)
+        checker = copy(self._latest)
+        checker.task = task
+        return checker
 
     def bounds(self, task: EquivTask) -> Bounds:
         return Bounds(worst_pass=1.0 if task.require_proof else self.settings.unproved_score)

@@ -125,6 +125,8 @@ def lazy_designs(module: Module, site: Site) -> Iterator[str]:
         # A continuous assignment that is left out is no better than a constant.
         if assignment.parent.kind == SyntaxKind.ExpressionStatement:
             yield parsed.edited([(span(assignment.parent), ";")])
+            if not site.hole.text.lstrip().startswith(parsed.spelling(assignment.parent)):
+                yield site.hole.filled(";")  # without the `else if` on its line, too
         assigned = site.lead.rstrip("<= ").split()[-1]
         values = ("'0", "'1") if module.widths.get(assigned) == 1 else ("'0", "'1", "1")
         yield from (site.hole.filled(f"{site.lead} {value};") for value in values)
