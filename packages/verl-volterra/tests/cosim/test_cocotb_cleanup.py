@@ -54,7 +54,8 @@ def test_a_finished_run_leaves_nothing(cases, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_run_ended_in_mid_simulation_leaves_nothing(cases, tmp_path, number):
     row = cases["zero_delay_loop"]
-    with start([row | {"task": row["task"] | {"stall_s": 100}}], tmp_path) as process:
+    task = row["task"] | {"stall_s": 100, "behavioural": True}
+    with start([row | {"task": task}], tmp_path) as process:
 
         def simulating():
             designs = (tmp_path / "scratch").glob("**/job/design.sv")

@@ -111,3 +111,19 @@ def test_a_pass_is_checked_against_the_reference_unless_the_task_says_not_to(jud
     assert "when a=8'h4d" in verdict.feedback
     assert judge(rare, COPIES, reference=WIRE, check_reference=False).status == "pass"
     assert judge(rare, COPIES, reference=WIRE, assume="a != 77").status == "pass"
+
+
+def test_a_netlist_takes_data_that_changes_with_the_clock_as_its_source_does(judge):
+    design = """module top(input clk, input signed [7:0] a, b, output reg [8:0] y);
+        always @(posedge clk) y <= $unsigned(a) < $unsigned(b) ? 0 : ((a ^ b) + 1 & 255) * 2;
+    endmodule"""
+    tests = one_test("""
+        for a, b in ((9, 3), (200, 5), (1, 130), (77, 70)):
+            dut.clk.value = 0
+            await Timer(1, "ns")
+            dut.clk.value, dut.a.value, dut.b.value = 1, a, b
+            await Timer(1, "ns")
+            assert dut.y.value == (a >= b) * ((a ^ b) + 1) * 2
+    """)
+    assert judge(design, tests, behavioural=True).status == "pass"
+    assert judge(design, tests).status == "pass"

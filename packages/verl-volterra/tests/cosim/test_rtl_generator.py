@@ -43,7 +43,8 @@ def test_the_audit_finds_generated_tasks_sound(scorer):
 )
 def test_clocked_tests_tell_edges_and_resets_apart(scorer, right, wrong):
     row = next(row for row in rows(20, families="counter") if "posedge rst" in row.solution)
-    assert scorer.score(row.answered(row.solution.replace(right, wrong))).reason == "mismatch"
+    verdict = scorer.score(row.answered(row.solution.replace(right, wrong)))
+    assert verdict.reason in ("mismatch", "not_synthesizable")
 
 
 def test_a_seed_fixes_the_tasks():

@@ -49,12 +49,8 @@ def as_netlist(design: Design, cpu_s: float, *, zeroed: bool = False) -> Design:
     folder = elaborate(design, [*zeroing, *_TO_VERILOG], cpu_s)[0]
     body = (folder / "netlist.v").read_text().partition(");\n")[2]
     names = ", ".join(f"\\{port.name} " for port in design.ports)
-    for port in design.ports:
-        if port.signed:
-            declared = rf"(?m)^  {port.direction} (?=(\[.*\] )?\\?{re.escape(port.name)} ?;)"
-            body = re.sub(declared, r"\g<0>signed ", body)
     body = "".join(f"parameter \\{name} = {value};\n" for name, value in design.parameters) + body
-    ports = tuple(port.flattened() for port in design.ports)
+    ports = tuple(replace(port, signed=False, bounds=None) for port in design.ports)
     return Design(design.top, f"module {design.top}({names});\n{body}", ports, (design.top,))
 
 

@@ -1,5 +1,6 @@
 """A cocotb task that is ready for answers."""
 
+import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,8 @@ from magnon_verl.volterra.cosim.task import CocotbTask, Run
 from magnon_verl.volterra.equiv.checker import Checker
 from magnon_verl.volterra.verilog import gate
 from magnon_verl.volterra.verilog.design import Design, Port
+
+_CLOCKED = re.compile(r"(?m)^ *always @\((?:pos|neg)edge [^\n]*\)(?= begin$|$)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,11 @@ class Bench:
 
     def netlist_job(self, run: Run, netlist: Design) -> Job:
         """A run of the tests against a netlist, which has its parameters built in."""
-        job = Job(task=self.task, run=run, sources={DESIGN: netlist.text}, tests=self.folder)
+        # Tests that change data and clock together expect the edge to see the new data, as it
+        # does in source. `#0` lets the gates settle first.
+        settles = self.task.simulator == "icarus"
+        text = _CLOCKED.sub(r"\g<0> #0", netlist.text) if settles else netlist.text
+        job = Job(task=self.task, run=run, sources={DESIGN: text}, tests=self.folder)
         return replace(job, run=run.model_copy(update={"parameters": {}}), is_netlist=True)
 
     def close(self) -> None:

@@ -70,7 +70,9 @@ class Deck(Settings):
     """The rules of one process."""
 
     format_version: Literal[1] = 1
+    """The version of the deck's format."""
     grid: float = Field(default=0.001, gt=0, le=1000)
+    """The manufacturing grid, in micrometres."""
     stack: tuple[str, ...] = ()
     """Conductors and the cuts between them, alternating. Each connects to its neighbours."""
     layers: dict[str, Layer] = Field(min_length=1)

@@ -24,8 +24,11 @@ class LayoutOptions(GeneratorOptions):
     """How hard the tasks are. Each task draws its own numbers, up to these."""
 
     tracks: int = Field(default=8, ge=4, le=24)
+    """The most routing tracks along each side."""
     nets: int = Field(default=3, ge=1, le=8)
+    """The most nets to connect."""
     obstacles: int = Field(default=2, ge=0, le=12)
+    """The most shapes that no net may touch."""
 
 
 class LayoutGenerator(Generator[LayoutOptions]):

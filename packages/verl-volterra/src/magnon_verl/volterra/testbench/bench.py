@@ -92,7 +92,8 @@ class Testbench:
             is_proved = opinion is not None and opinion.reason == "proved"
             if failure and not (is_untested or is_proved):
                 return failure
-            if failure and is_proved and self._differs_at_power_up:
+            excused = self._differs_at_power_up or (is_untested and not self._netlists_pass)
+            if failure and is_proved and excused:
                 failure = None
             elif failure or (not is_proved and self._netlists_pass):
                 failure = self._runner.failure(as_netlist(design, self._cpu_s))

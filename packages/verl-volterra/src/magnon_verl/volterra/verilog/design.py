@@ -1,6 +1,6 @@
 """A design that has passed the gate, and the reason why another has not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from magnon_verl.core import Verdict
@@ -31,10 +31,6 @@ class Port:
     signed: bool = False
     bounds: tuple[int, int] | None = None
     """The first and last index of an unpacked array."""
-
-    def flattened(self) -> "Port":
-        """The port as a netlist has it: one vector, with an array's first element on top."""
-        return replace(self, bounds=None)
 
 
 @dataclass(frozen=True)
