@@ -173,3 +173,24 @@ def test_a_run_does_not_resume_on_a_task_file_that_has_changed(checkpointed, tmp
     tasks.write_text(tasks.read_text().replace("task ", "job "))
     with pytest.raises(InputError, match="the train data changed"):
         checkpointed({})
+
+
+@pytest.mark.parametrize("name", ["grpo_eda_drc_v1", "grpo_eda_reward_v1"])
+def test_a_run_resumes_though_its_shipped_recipe_has_gained_settings(order, name):
+    small = {"base_model": "./model", "dataset.train_size": 2, "dataset.test_size": 1}
+    small["training.prompts_per_step"] = 2
+    shipped, run = load_recipe(name, small), RunWriter("run")
+    gained = ("only_if", "unproved_score")
+    config = {k: v for k, v in shipped.reward_config.items() if not k.endswith(gained)}
+    config["format.reasoning"] = "required"
+    released = shipped.model_copy(update={"reward_config": config})
+    run.start(prepare(released, run, dry_run=True), 9)
+    (run.checkpoints_folder / "global_step_1" / "actor").mkdir(parents=True)
+    run.add_checkpoint(1, keep=1)
+
+    upgraded = load_recipe(name, small | {"reward_config.format.reasoning": "required"})
+    with pytest.raises(InputError, match=r"also sets .*unproved_score.*--accept-new-versions"):
+        prepare(upgraded, run, dry_run=True)
+    assert prepare(upgraded, run, dry_run=True, accept_new_versions=True).resumed_from.step == 1
+    with pytest.raises(InputError, match=r"setting of a reward changed from .*format\.reasoning"):
+        prepare(shipped, run, dry_run=True, accept_new_versions=True)

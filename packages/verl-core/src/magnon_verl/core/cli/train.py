@@ -23,7 +23,11 @@ def train(
         bool, typer.Option("--dry-run", help="Print VeRL's validated configuration, and stop.")
     ] = False,
     accept_new_versions: Annotated[
-        bool, typer.Option("--accept-new-versions", help="Resume though a reward was upgraded.")
+        bool,
+        typer.Option(
+            "--accept-new-versions",
+            help="Resume though a reward was upgraded, or has gained a setting.",
+        ),
     ] = False,
 ) -> None:
     """Train a recipe. The same command again resumes from the last checkpoint."""

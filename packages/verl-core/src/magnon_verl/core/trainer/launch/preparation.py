@@ -168,18 +168,34 @@ def _packages() -> dict[str, str]:
 def _refuse_changes(earlier: RunInfo, run: RunInfo, accept_new_versions: bool) -> None:
     before, now = _fixed(earlier), _fixed(run)
     remedy = "Restore it, or start a new run with another --run-dir."
+    settings, added = _settings_of(earlier), _settings_of(run)
+    # An upgrade may add settings to a shipped recipe. Those that the run began with must stay.
+    before["the setting of a reward"] = settings
+    now["the setting of a reward"] = {key: added.pop(key) for key in settings if key in added}
     for what, value in before.items():
         if now.get(what, value) != value:
             raise InputError(
                 f"Cannot resume {run.directory}: {what} changed from {value} to {now[what]}. "
                 f"{remedy}"
             )
-    for name, versions in {} if accept_new_versions else earlier.rewards.items():
+    if accept_new_versions:
+        return
+    if added:
+        raise InputError(
+            f"Cannot resume {run.directory}: the setting of a reward changed, since the recipe "
+            f"now also sets {added}. {remedy} To go on with these, add --accept-new-versions."
+        )
+    for name, versions in earlier.rewards.items():
         if changed := _differences(versions, run.rewards.get(name, {})):
             raise InputError(
                 f"Cannot resume {run.directory}: the reward {name} changed ({changed}). {remedy} "
                 "To go on with the new version, add --accept-new-versions."
             )
+
+
+def _settings_of(run: RunInfo) -> dict[str, object]:
+    by_reward = Recipe.model_validate(run.recipe).scoring_settings
+    return {f"{name}.{key}": own[key] for name, own in by_reward.items() for key in own}
 
 
 def _fixed(run: RunInfo) -> dict[str, object]:
@@ -192,7 +208,6 @@ def _fixed(run: RunInfo) -> dict[str, object]:
         "chat_template": recipe.chat_template,
         "warm_start": recipe.warm_start.model_dump(),
         "the weight of a reward": recipe.reward_weights,
-        "the setting of a reward": recipe.scoring_settings,
         "training.truncated": recipe.training.truncated,
         "training.prompts_per_step": recipe.training.prompts_per_step,
         "training.learning_rate": recipe.training.learning_rate,
