@@ -138,7 +138,7 @@ def test_bad_input_is_named(make_run, make_evaluation, command, tmp_path):
 
 
 def test_a_benchmarks_own_verdict_stands_beside_ours(make_evaluation):
-    folder = make_evaluation("F F P", sample={"components": {"sim/benchmark": 1}})
+    folder = make_evaluation("F F P", sample={"benchmark_passed": True})
     estimates = summarise(read_results(folder)).estimates
     assert {name: found.value for name, found in estimates.items()} == {
         "pass@1": pytest.approx(1 / 3),

@@ -115,4 +115,6 @@ def _result(
 ) -> Result:
     names = {"id": f"{row.id}/{number}", "task_id": row.id, "task_digest": digest(row)}
     fields = {"sample": number, "response": response, "tags": row.tags}
-    return Result.model_validate({**dict(verdict), **names, **fields, **more})
+    found = verdict.details.get("benchmark_passed")
+    theirs = {"benchmark_passed": found} if isinstance(found, bool) else {}
+    return Result.model_validate({**dict(verdict), **names, **fields, **theirs, **more})

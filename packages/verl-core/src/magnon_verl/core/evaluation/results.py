@@ -48,12 +48,8 @@ class Result(BaseModel, frozen=True):
     """True for the result of a tree search, which is no sample of the model."""
     messages: tuple[Message, ...] = ()
     tags: Tags = Field(default_factory=dict, exclude_if=lambda tags: not tags)
-
-    @property
-    def benchmark_passed(self) -> bool | None:
-        """The verdict of a benchmark's own tests, if a reward gives it as its part `benchmark`."""
-        parts = [score for name, score in self.components.items() if name.endswith("/benchmark")]
-        return all(score == 1 for score in parts) if parts else None
+    benchmark_passed: bool | None = Field(default=None, exclude_if=lambda passed: passed is None)
+    """The verdict of a benchmark's own tests, if the reward gives it in its `details`."""
 
     @property
     def step(self) -> None:
