@@ -18,7 +18,11 @@ def test_tags_keep_their_types():
 
 @pytest.mark.parametrize(
     ("stored", "tags", "other"),
-    [(["a", "b"], {}, ["a", "b"]), ({"kind": "x", "of": [1]}, {"kind": "x"}, {"of": [1]})],
+    [
+        (["a", "b"], {}, ["a", "b"]),
+        ({"kind": "x", "of": [1]}, {"kind": "x"}, {"of": [1]}),
+        ({"hard": True}, {"hard": "true"}, {"hard": True}),
+    ],
 )
 def test_whatever_a_stored_row_has_under_tags_is_kept(stored, tags, other):
     row = TaskRow.model_validate({"id": "a", "reward": "format", "tags": stored})

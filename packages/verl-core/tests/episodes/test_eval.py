@@ -250,8 +250,9 @@ def test_audit_against_leaves_out_what_overlaps(run, jsonl):
     benchmark = jsonl([task("b1", prompt="What is 2+3?"), task("b2", task=payload)], "b.jsonl")
     rows = [task("same", prompt="what is 2 + 3"), task("other", prompt="What is 2*3?")]
     tasks = jsonl([*rows, task("reworded", task=payload)])
-    code, out, _ = run("audit", tasks, "--against", benchmark, "--overlap-only", "-o", "ok.jsonl")
+    code, out, err = run("audit", tasks, "--against", benchmark, "--overlap-only", "-o", "ok.jsonl")
     assert code == 1
+    assert "1 of 3 tasks overlap no benchmark task." in err
     assert [line.split()[:3:2] for line in out.splitlines()] == [
         ["same:", "b1"],
         ["reworded:", "b2"],

@@ -76,11 +76,14 @@ def audit(
             totals.update(mutants=finding.mutants, killed=finding.killed)
         if not totals:
             raise InputError(f"{tasks} holds no tasks.")
-    print(
-        f"{totals['sound']:d} of {totals['tasks']} tasks are sound ({totals['unverified']:d} "
-        f"unverified). {totals['killed']} of {totals['mutants']} mutants died.",
-        file=sys.stderr,
-    )
+    if overlap_only:
+        conclusion = "tasks overlap no benchmark task."
+    else:
+        conclusion = (
+            f"tasks are sound ({totals['unverified']:d} unverified). "
+            f"{totals['killed']} of {totals['mutants']} mutants died."
+        )
+    print(f"{totals['sound']:d} of {totals['tasks']} {conclusion}", file=sys.stderr)
     raise typer.Exit(0 if totals["sound"] == totals["tasks"] else 1)
 
 

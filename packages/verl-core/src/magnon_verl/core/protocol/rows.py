@@ -84,7 +84,10 @@ class TaskRow(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _keep_other_tags(cls, given: Any) -> Any:
-        """Stored rows may hold anything under `tags`. What is no flat mapping is `other_tags`."""
+        """Stored rows may hold anything under `tags`. What is no label is `other_tags`.
+
+        True and false are kept there as they are, and also become the labels `true` and `false`.
+        """
         if not isinstance(given, dict) or "tags" not in given:
             return given
         tags = given["tags"]
@@ -92,6 +95,7 @@ class TaskRow(BaseModel):
             return {**given, "tags": {}} | ({} if tags is None else {"other_tags": tags})
         flat = {name: value for name, value in tags.items() if type(value) in (str, int, float)}
         other = {k: v for k, v in tags.items() if k not in flat and v is not None}
+        flat |= {name: str(value).lower() for name, value in other.items() if type(value) is bool}
         return {**given, "tags": flat} | ({"other_tags": other} if other else {})
 
     @field_validator("task", mode="before")
