@@ -22,6 +22,7 @@ PAGES = {
 }
 HEADER = ("generator", "tasks", "shapes", "test shapes seen in training", "best fixed answer")
 CANDIDATES = 5
+MOST_TASKS = {"envs.zebra": 400}  # slow to draw
 
 
 def shape_of(name, draft):
@@ -37,6 +38,7 @@ def answer_of(name, draft):
 
 
 def measure(name, count, tested, scorer):
+    count = min(count, MOST_TASKS.get(name, count))
     generator = registry.load_class("generators", name, Generator)()
     options = generator.options_type()
     shapes, answers = {"train": [], "test": []}, Counter()
