@@ -103,7 +103,13 @@ def chat(server, pauses):
         None,
         (502, ""),
         completion("Ye", "abort"),
+        completion("Ye", "ABORTED"),
+        completion("Ye", "canceled"),
         completion("", "error"),
+        completion(None, None),
+        (200, '{"choices": [{"message": {"content": "Ye"}}], "error": {"code": 502}}'),
+        (200, '{"choices": [{"message": {"content": "Ye"}, "error": {"code": 502}}]}'),
+        (200, "<html>The upstream server took too long."),
         completion(None, "tool_calls"),
         events(),
         events({"delta": {"content": "Ye"}}, done=False),
@@ -199,6 +205,12 @@ def test_a_refused_prompt_costs_only_itself_and_unpins_nothing(server):
 def test_a_server_that_refuses_every_prompt_is_bad_input(chat, status):
     with pytest.raises(InputError, match=f"status {status}: no"):
         chat((status, "no"))
+
+
+def test_credit_that_runs_out_is_not_taken_for_a_refused_prompt(server):
+    server.answer = lambda _: (402, "No credit.") if server.requests[1:] else completion()
+    with pytest.raises(InputError, match="status 402: No credit"):
+        ask(server.url, ["a", "b"], concurrency=1)
 
 
 def test_a_shorter_reply_is_taken_where_the_longest_does_not_fit(chat, server):

@@ -103,7 +103,7 @@ async def _read_stream(
             return
         if event.data:
             reader.add(event.data)
-        if until and until(reader.content):
+        if until and reader.content and until(reader.content):
             return
     if reader.finish_reason is None:
         raise Transient("a stream that broke off")

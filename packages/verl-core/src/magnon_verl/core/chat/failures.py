@@ -39,7 +39,7 @@ def failure_for(server: str, status: int, headers: Mapping[str, str], body: str)
         return Transient(problem)
     if status in (401, 403):
         refusal += " Check its key. `eval` reads it from the variable that --api-key-env names."
-    if status in (401, 404, 405):
+    if status in (401, 402, 404, 405):
         return InputError(refusal)
     if status == 413 or NO_ROOM.search(body):
         return ContextFull(refusal)

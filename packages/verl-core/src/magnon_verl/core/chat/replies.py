@@ -9,7 +9,8 @@ from pydantic import BaseModel, JsonValue, field_validator
 from magnon_verl.core.chat.failures import NO_ROOM, ContextFull, PromptRefused
 from magnon_verl.core.machinery.retries import Transient
 
-_BROKEN_OFF = ("abort", "aborted", "error", "cancelled", "insufficient_system_resource")
+_BROKEN_OFF = ("abort", "cancel", "error", "insufficient_system_resource")
+"""How the finish reasons begin with which servers give up on a reply."""
 _OUT_OF_TOKENS = ("length", "max_tokens", "model_length")
 
 
@@ -53,10 +54,12 @@ class _Choice(BaseModel):
     message: _Piece | None = None
     delta: _Piece | None = None
     finish_reason: str | None = None
+    error: JsonValue = None
 
 
 class _Completion(BaseModel):
     choices: list[_Choice]
+    error: JsonValue = None
 
 
 class ReplyReader:
@@ -72,19 +75,23 @@ class ReplyReader:
     def add(self, data: str) -> None:
         """Take the JSON of a whole completion, or of one event of a stream."""
         try:
-            choices = _Completion.model_validate(json.loads(data)).choices
+            completion = _Completion.model_validate(json.loads(data))
         except (ValueError, RecursionError):
-            if NO_ROOM.search(data[:300]):
+            # A proxy's page may say "too long" of something else.
+            if data.lstrip().startswith("{") and NO_ROOM.search(data[:300]):
                 raise ContextFull(data[:300]) from None
             raise Transient(f"an answer that is no chat completion: {data[:300]}") from None
-        for choice in choices[:1]:
-            self.finish_reason = choice.finish_reason or self.finish_reason
+        for choice in completion.choices[:1]:
+            if error := choice.error or completion.error:
+                raise Transient(f"a reply that holds an error: {str(error)[:300]}")
+            if choice.finish_reason:
+                self.finish_reason = choice.finish_reason.lower()
             if piece := choice.message or choice.delta:
                 self._add_piece(piece)
 
     def reply(self) -> ChatReply:
         """The reply so far."""
-        if self.finish_reason in _BROKEN_OFF:
+        if self.finish_reason and self.finish_reason.startswith(_BROKEN_OFF):
             raise Transient(f"a reply that ended with `{self.finish_reason}`")
         if self.finish_reason == "content_filter":
             raise PromptRefused("The server's content filter withheld the reply.", "content_filter")
@@ -94,6 +101,8 @@ class ReplyReader:
             raise Transient("a reply that ended with `tool_calls`, and held none")
         calls = [_as_written(*call) for call in self._calls.values()]
         text = "\n".join(filter(None, (self.content, *calls)))
+        if not (text or self._reasoning or self.finish_reason):
+            raise Transient("a reply with neither text nor a finish reason")
         cut_short = self.finish_reason in _OUT_OF_TOKENS
         return ChatReply(text, self._reasoning, "length" if cut_short else "stop")
 
