@@ -39,6 +39,9 @@ def imported(file, **mapping):
         (";", "-0,125", "-0.125", "decimal comma"),
         (";", "1,5E-05", "1.5E-05", "decimal comma"),
         (";", "1.234,56", "1234.56", "decimal comma"),
+        (";", "12,5 %", "12.5 %", "decimal comma"),
+        (";", "\u22121,50\u00a0€", "\u22121.50 €", "decimal comma"),
+        (";", " 1,5 ", " 1.5 ", "decimal comma"),
         (";", "1.234", "1.234", "not as thousands"),
         ("\t", "1,5", "1,5", "if it is a decimal comma"),
         (",", "New\u00a0York\u00a0", "New York", "no-break"),
@@ -73,6 +76,8 @@ def test_pasted_code_keeps_its_indentation_and_a_header_its_name(read):
         ('id\tq\tn\na\t"Go\t1\nb\tStop\t2\nc\tWait"\t3\n', r"file:2: a quotation mark .* 3 lines"),
         ('id\tq\na\t"Go\n\nb\t5 ft 2"\n', r"file:2: a quotation mark"),
         ('id\tq\na\t"Go\nb\t\nc\t5 ft 2"\n', r"file:2: a quotation mark"),
+        ('id\tq\na\t"Go\n\tStop\nc\t5 ft 2"\n', r"file:2: a quotation mark"),
+        ('id\tq\tn\na\t"Go\t\nb\tStop\nc\tWait"\t3\n', r"file:2: a quotation mark"),
         ('id\tq\na\t"Go," she said\n', r"file:2: not valid CSV .* quotation mark"),
         ('id\tq\na\t"Go\nb\tStop\n', r"file:2: not valid CSV .* quotation mark"),
         ('{"id":\u00a0"a"}\n', r"file:1: not valid JSON \(a no-break space.*column 7"),
@@ -81,6 +86,22 @@ def test_pasted_code_keeps_its_indentation_and_a_header_its_name(read):
 def test_a_file_with_two_readings_is_refused_with_its_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("delimiter", ",;|")
+def test_rows_that_quotation_marks_may_have_joined_get_one_warning(read, caplog, delimiter):
+    rows = read(("id,q\n" + 'a,"Go\nb,5 ft 2"\n' * 2 + 'c,"Go,\nstop"\n').replace(",", delimiter))
+    assert [row["id"] for row in rows] == ["a", "a", "c"]
+    (warning,) = caplog.messages
+    assert "file:2: a quotation mark" in warning
+
+
+def test_indented_code_in_a_middle_column_is_one_cell(read):
+    assert read('id\tcode\tn\na\t"\tx\n\ty\n\tz"\t1\n')[0]["code"] == "\tx\n\ty\n\tz"
+
+
+def test_a_comma_in_a_columns_name_is_not_taken_for_the_delimiter(read):
+    assert read("item;price, net\ntea;1,5\n") == [{"item": "tea", "price, net": "1.5"}]
 
 
 LINES = st.lists(st.from_regex(r'\t{0,2}[a-z",; ]{1,6}', fullmatch=True), min_size=1, max_size=4)

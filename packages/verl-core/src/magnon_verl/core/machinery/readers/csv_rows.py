@@ -1,6 +1,7 @@
 """Streams the rows of delimited text, as spreadsheets save it."""
 
 import csv
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -8,6 +9,8 @@ from typing import TextIO
 from magnon_verl.core.machinery.readers.spreadsheets import CellReader, plain_spaces
 from magnon_verl.core.machinery.readers.text import MAX_RECORD_CHARS, require_text
 from magnon_verl.core.protocol.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _QUOTING = (
     "If a quotation mark is part of a cell's text, put the cell in double quotes and double the "
@@ -23,25 +26,24 @@ def csv_rows(path: Path, head: str, text: TextIO) -> Iterator[tuple[int, dict[st
     if first.strip().lower().startswith("sep=") and len(hint := first.rstrip("\r\n")) == 5:
         delimiter, first, skipped = hint[4], text.readline(MAX_RECORD_CHARS + 1), skipped + 1
     else:
-        delimiter = max(",;\t|", key=lambda mark: len(first.split(mark)))
+        # In a tie the comma loses, as it is the likeliest to be part of a column's name.
+        delimiter = max("\t;,|", key=lambda mark: len(first.split(mark)))
     # Spaces belong to a cell, unless the header shows them to follow every delimiter.
     padded = first.count(delimiter) == first.count(f"{delimiter} ")
     row_lines: list[str] = []
     lines = _lines(path, first, text, skipped, row_lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     cell_reader = CellReader(delimiter)
-    line, header = skipped + 1, None
+    line, header, warned = skipped + 1, None, False
     try:
         for cells in reader:
             where = f"{path}:{line}"
             if header is None:
                 header = _header(cells, where)
             elif any(cell.strip() for cell in cells):
-                if delimiter == "\t" and _are_whole_rows(row_lines, len(header)):
-                    raise InputError(
-                        f"{where}: a quotation mark at the start of a cell makes one row of "
-                        f"{len(row_lines)} lines that each look like a row. {_QUOTING}"
-                    )
+                if not warned and _may_be_several_rows(row_lines, len(header), delimiter):
+                    _report_joined_rows(len(row_lines), delimiter, where)
+                    warned = True
                 _check_width(cells, len(header), delimiter, where)
                 named = zip(header, cells, strict=False)
                 yield line, {name: cell_reader.read(cell, where, name) for name, cell in named}
@@ -61,13 +63,29 @@ def _lines(path: Path, line: str, text: TextIO, number: int, taken: list[str]) -
         line = text.readline(MAX_RECORD_CHARS + 1)
 
 
-def _are_whole_rows(lines: list[str], width: int) -> bool:
-    """Whether the lines of one quoted row could be several rows of a TSV that has no quoting."""
+def _may_be_several_rows(lines: list[str], width: int, delimiter: str) -> bool:
+    """Whether the lines of one quoted row could be several rows of a file that has no quoting."""
     filled = [line for line in lines if line.strip()]
-    # Tabs that only indent a line of code do not count.
-    return len(filled) > 1 and all(
-        line.count("\t") >= width - 1 and "\t" in line.lstrip() for line in filled
+    if len(filled) < 2:
+        return False
+    marks = [line.count(delimiter) for line in filled]
+    if delimiter != "\t":
+        return set(marks) == {width - 1}
+    # A quoted cell leaves its row's first or last line short. Tabs that indent code do not count.
+    unindented = [line.lstrip().count("\t") for line in filled]
+    ends_are_whole = min(marks[0], unindented[-1]) >= width - 1
+    return ends_are_whole or (min(marks) >= width - 1 and all(unindented))
+
+
+def _report_joined_rows(lines: int, delimiter: str, where: str) -> None:
+    message = (
+        f"{where}: a quotation mark at the start of a cell makes one row of {lines} lines that "
+        f"look like several rows. {_QUOTING}"
     )
+    # Many programs write TSV without quoting. With other delimiters, the quoting is likely meant.
+    if delimiter == "\t":
+        raise InputError(message)
+    log.warning("%s", message)
 
 
 def _check_width(cells: list[str], width: int, delimiter: str, where: str) -> None:

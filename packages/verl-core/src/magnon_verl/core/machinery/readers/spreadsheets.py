@@ -14,6 +14,8 @@ _SPACED_THOUSANDS = re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{NO_BREAK_SPACES}]\d{{3
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# A number with what its format puts around it: padding, a typographic minus, a percent or currency.
+_FORMATTED = re.compile(r"([ \u2212$£€]*)([-+]?\d[\d.,eE+-]*)([ %$£€]*)")
 _LONGEST_NUMBER = 64
 
 
@@ -36,9 +38,11 @@ class CellReader:
         if not cell.isascii() and _NO_BREAK.search(cell):
             self._warn(where, column, "no-break spaces are read as ordinary ones")
             cell = plain_spaces(cell)
-        if len(cell) > _LONGEST_NUMBER:
+        formatted = len(cell) <= _LONGEST_NUMBER and _FORMATTED.fullmatch(cell)
+        if not formatted:
             return cell
-        return self._number(cell, where, column)
+        before, number, after = formatted.groups()
+        return before + self._number(number, where, column) + after
 
     def _number(self, cell: str, where: str, column: str) -> str:
         # Semicolons are the mark of a locale whose decimal point is a comma.
