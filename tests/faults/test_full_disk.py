@@ -63,10 +63,10 @@ def test_verdicts_on_a_full_disk_end_on_a_whole_line(on_small_disk, tmp_path):
 
 
 def test_a_task_file_on_a_full_disk_is_whole_or_absent(on_small_disk):
-    script = '"$0" data generate envs.math --train-size 300 -o disk; s=$?; ls -A disk; exit $s'
-    done = on_small_disk("8k", script, PROGRAM)
+    script = '"$0" data generate envs.math "$@" -o disk; s=$?; ls -A disk; exit $s'
+    done = on_small_disk("8k", script, PROGRAM, "--train-size=300", "--test-size=1")
     assert (done.returncode, done.stdout) == (1, "")
-    assert_one_line(done, "/disk/")
+    assert_one_line(done, "disk/train.jsonl")
 
 
 APPENDER = """

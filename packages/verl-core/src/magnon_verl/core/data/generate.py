@@ -77,6 +77,7 @@ def write_splits(rows: Iterator[tuple[Split, TaskRow]], folder: Path) -> Generat
     with replacing(files.train) as train, replacing(files.test) as test:
         for split, row in rows:
             (train if split == "train" else test).write(row.to_json() + "\n")
+        train.flush()  # if the disk is full, before the other file takes its place
     return files
 
 

@@ -1,13 +1,14 @@
 """Writes files so that a reader, or a crash, never sees half of one."""
 
 import errno
+import io
 import os
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError
 
@@ -33,6 +34,18 @@ def _naming(path: Path) -> Iterator[None]:
         if full := no_room(error, path):
             raise full from None
         raise
+
+
+class _NamedFile(io.FileIO):
+    """Names itself when a write fails, since the caller may have several files open."""
+
+    def __init__(self, staged: Path, path: Path) -> None:
+        super().__init__(staged, "a")
+        self._path = path
+
+    def write(self, data: Any, /) -> int:
+        with _naming(self._path):
+            return super().write(data)
 
 
 def append_whole(file: int, data: bytes) -> None:
@@ -96,5 +109,8 @@ def staging(path: Path) -> Iterator[Path]:
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` if the block succeeds."""
-    with staging(path) as staged, staged.open("a", encoding="utf-8") as file:
+    with (
+        staging(path) as staged,
+        io.TextIOWrapper(io.BufferedWriter(_NamedFile(staged, path)), encoding="utf-8") as file,
+    ):
         yield file
