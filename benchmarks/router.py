@@ -17,6 +17,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from _tables import publish
 
 from magnon_verl.core import Sample
 from magnon_verl.core.scoring.router_client import RouterClient
@@ -56,9 +57,8 @@ def per_second(scorer, reward, size):
     return size / (time.perf_counter() - started)
 
 
-def throughput(url, rounds):
-    print("| samples a second | in process | through the router | ratio | target |")
-    print("|---|---|---|---|---|")
+def throughput(url, rounds, show):
+    table = []
     with Scorer(workers=2, cache=False) as here, RouterClient(url) as remote:
         for reward, size, target in (
             ("format", 5000, "2,000 a second"),
@@ -70,13 +70,12 @@ def throughput(url, rounds):
             ][1:]
             local, routed = (statistics.median(rates) for rates in zip(*pairs, strict=True))
             ratio = statistics.median(second / first for first, second in pairs)
-            print(f"| `{reward}` | {local:,.0f} | {routed:,.0f} | {ratio:.2f} | {target} |")
+            table.append((f"`{reward}`", f"{local:,.0f}", f"{routed:,.0f}", f"{ratio:.2f}", target))
+    header = ("samples a second", "in process", "through the router", "ratio", "target")
+    show("router", header, table)
 
 
-def memory(router, url, waves):
-    print(f"\n| samples from {CLIENTS} clients | samples a second | router's resident MiB |")
-    print("|---|---|---|")
-
+def memory(router, url, waves, show):
     def send(client):
         batch = json.dumps({"samples": rows("format", 63) + rows("volterra.cocotb", 1)})
         for body in (batch, *[json.dumps({"samples": rows("format", 64)})] * 7):
@@ -85,19 +84,22 @@ def memory(router, url, waves):
 
     options = {"headers": {"Content-Type": "application/json"}, "timeout": 600, "verify": False}
     clients = [httpx.Client(base_url=url, trust_env=False, **options) for _ in range(CLIENTS)]
-    wave = CLIENTS * 8 * 64
+    wave, table = CLIENTS * 8 * 64, []
     with ThreadPoolExecutor(CLIENTS) as threads:
         for done in range(1, waves + 1):
             started = time.perf_counter()
             list(threads.map(send, clients))
             rate, resident = wave / (time.perf_counter() - started), router.memory_info().rss
-            print(f"| {done * wave:,} | {rate:,.0f} | {resident / 2**20:.1f} |", flush=True)
+            table.append((f"{done * wave:,}", f"{rate:,.0f}", f"{resident / 2**20:.1f}"))
+    header = (f"samples from {CLIENTS} clients", "samples a second", "router's resident MiB")
+    show("router-memory", header, table)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run")
     quick = parser.parse_args().quick
+    show = print if quick else publish
     with running_router() as (process, address):
-        throughput(address, 1 if quick else 5)
-        memory(process, address, 1 if quick else 6)
+        throughput(address, 1 if quick else 5, show)
+        memory(process, address, 1 if quick else 6, show)
