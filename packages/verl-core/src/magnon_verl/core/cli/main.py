@@ -74,7 +74,7 @@ def use_utf8() -> None:
 def _discard_output() -> None:
     """Python would try to write what is left once more as it exits, and complain."""
     if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _dispatch(arguments: list[str]) -> None:
