@@ -78,6 +78,18 @@ def margin(loaded, pairs):
     return chosen - likelihood(loaded, [(pair.row, pair.rejected) for pair in pairs])
 
 
+def replayed_margin(loaded, run):
+    """The mean margin, by plain transformers, on the pairs that the run drew its own from."""
+    from magnon_verl.core.trainer.losses import Example, sequence_log_probs
+
+    state = json.loads((run.checkpoints()[-1].path / "channels.json").read_text())
+    chosen, rejected = (
+        fmean(sequence_log_probs(loaded[0], [Example(**pair[side]) for pair in state["buffer"]]))
+        for side in ("chosen", "rejected")
+    )
+    return chosen - rejected
+
+
 def solutions(run):
     return [(row, row.solution) for _, row in read_tasks(run.data_folder / "train.jsonl")]
 
@@ -181,8 +193,8 @@ def test_the_composer_learns_on_two_ranks_and_its_merged_adapters_reach_the_samp
     assert min(curve(run, "policy/entropy")) > 0
     assert max(curve(run, "policy/sampler_kl")) < 0.01
     assert curve(run, "rollout_corr/rollout_is_mean") == pytest.approx([1] * 8, abs=0.02)
-    after = likelihood(exported(run, tmp_path / "model"), solutions(run))
-    assert after > likelihood(load(launch.model), solutions(run)) + 0.05
+    after = replayed_margin(exported(run, tmp_path / "model"), run)
+    assert after > replayed_margin(load(launch.model), run) + 0.1
 
 
 @ON_BOTH_ENGINES
@@ -225,9 +237,8 @@ def test_dpo_eda_v1_widens_the_margin_on_two_ranks(training, tmp_path):
     launch = training("dpo_eda_v1", SHORT_TASKS | TWO_RANKS)
     run = trained(launch)
     assert curve(run, "actor/trace_replay_dpo")[0] == pytest.approx(0.693147, abs=0.01)
-    pairs = read_preferences(run.path)
-    after = margin(exported(run, tmp_path / "model"), pairs)
-    assert after > margin(load(launch.model), pairs) + 0.2
+    after = replayed_margin(exported(run, tmp_path / "model"), run)
+    assert after > replayed_margin(load(launch.model), run) + 0.2
 
 
 @pytest.mark.recipe
