@@ -87,7 +87,8 @@ def _netlists(reference: Design) -> Iterator[Variant]:
         commands.append(f"write_verilog -noattr {word}.v")
     with suppress(Rejected, BudgetExceeded):
         folder = elaborate(reference, commands, _SYNTHESIS_CPU_S)[0]
-        ports = tuple(port.flattened() for port in reference.ports)
+        # A netlist has each array as one vector.
+        ports = tuple(replace(port, bounds=None) for port in reference.ports)
         for word, level in _FILLS.items():
             text = (folder / f"{word}.v").read_text()
             description = (
