@@ -25,9 +25,9 @@ from magnon_verl.volterra.verilog.hole import as_response
 
 LIBERTY = next((DATA / "liberty").glob("*.lib.gz"))
 ROWS = list(RtlOptImporter().rows(DATA / "rtl-opt", RtlOptOptions(prove_experts=False), print))
-# One bare run of each takes longer than all the others together.
-LARGE = ("divider_32bit", "register")
-REWORDINGS = 3
+# The other two take longer than all of these together.
+SMALL = [row.id for row in ROWS if row.id not in ("divider_32bit", "register")]
+REWORDINGS = 2
 
 
 def bare_yosys(folder, design):
@@ -63,22 +63,25 @@ def experts():
             try:
                 prepared, seconds = timed(reward.prepare, PpaTask(**row.task))
             except TaskError as error:
-                lines.append((f"`{row.id}`", "error", "", str(error)[:60], "", ""))
+                print(row.id, error)
+                lines.append((f"`{row.id}`", "error", "", "", "", ""))
                 continue
             preparing.append(seconds)
-            reference = prepared.checker.reference
-            copy = gate.check(reworded(reference, Random(0)), reference.top)
-            same, seconds = timed(judged, reward, prepared, as_response(copy.text))
-            if row.id not in LARGE:
-                ours.append(seconds)
-                theirs.append(timed(bare_yosys, folder, copy)[1])
-            expert, slowest = timed(judged, reward, prepared, row.solution)
+            expert, seconds = timed(judged, reward, prepared, row.solution)
             gain = f"{expert.details['gain']:+.0%}" if expert.status == "pass" else ""
-            copied = f"{same.score:.2f}" if same.status == "pass" else same.reason
-            took = f"{max(seconds, slowest):.1f}"
-            lines.append((f"`{row.id}`", copied, expert.reason, gain, f"{expert.score:.2f}", took))
+            copied = ""
+            if row.id in SMALL:
+                reference = prepared.checker.reference
+                copy = gate.check(reworded(reference, Random(0)), reference.top)
+                same, cost = timed(judged, reward, prepared, as_response(copy.text))
+                copied = f"{same.score:.2f}" if same.status == "pass" else same.reason
+                if row.id in SMALL[::2]:
+                    ours.append(cost)
+                    theirs.append(timed(bare_yosys, folder, copy)[1])
+            score, took = f"{expert.score:.2f}", f"{seconds:.1f}"
+            lines.append((f"`{row.id}`", expert.reason, gain, score, took, copied))
             print(lines[-1], flush=True)
-    header = ("design", "reworded copy", "expert's version", "area saved", "score", "most CPU s")
+    header = ("design", "expert's version", "area saved", "score", "CPU s", "reworded copy")
     publish("ppa_experts", header, lines)
     costs = [
         ("bare Yosys, with no proof", theirs),
@@ -98,7 +101,7 @@ def experts():
 def noise():
     """How far rewording moves the score. The band is left out, as it is for a better design."""
     cells = library.read_liberty(LIBERTY, ())
-    designs = [gate.check(r.task["reference"], r.task["top"]) for r in ROWS if r.id not in LARGE]
+    designs = [gate.check(r.task["reference"], r.task["top"]) for r in ROWS if r.id in SMALL]
     lines = []
     for objective in ("area", "delay"):
         moves, bands = [], []

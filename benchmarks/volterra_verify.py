@@ -20,8 +20,8 @@ from magnon_verl.volterra.verilog.design import Rejected
 from magnon_verl.volterra.verilog.hole import as_response
 
 FAMILIES = ("compose", "decoder", "counter", "alu", "detector", "fifo")
-CYCLES = (2, 8, 32, 1000)
-EVERY = 4
+CYCLES = (2, 16, 1000)
+EVERY = 8
 TOP = "top_module"
 
 
@@ -64,7 +64,7 @@ def fits(mutant, reference):
 
 
 def correctbench():
-    """Scores testbenches of four lengths on our faults, and on CorrectBench's."""
+    """Scores testbenches of three lengths on our faults, and on CorrectBench's."""
     reward, shares = VerifyReward(), {cycles: [] for cycles in CYCLES}
     lines = (DATA / "correctbench" / "HDLBits_data_mutants.jsonl").read_text().splitlines()
     files = {f.name[8:].removesuffix("_ref.sv"): f for f in DATA.glob("verilog-eval/**/*_ref.sv")}
@@ -95,6 +95,7 @@ def correctbench():
         [
             (name, len(each), *(f"{fmean(column):.0%}" for column in zip(*each, strict=True)))
             for name, each in groups.items()
+            if each
         ],
     )
     agreement = f"{correlation(*zip(*pairs, strict=True)):.2f}"
