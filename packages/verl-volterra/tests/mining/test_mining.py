@@ -68,6 +68,18 @@ def test_dead_and_constant_code_gives_no_task(checkout, imported, scorer):
     assert {answer: verdict(scorer, row, answer).status for answer in answers} == answers
 
 
+def test_a_module_that_the_prover_cannot_model_is_judged_by_simulation(checkout, imported, scorer):
+    text = """module scaled (input [3:0] a, output [7:0] y);
+  real factor = 1.5;
+  assign y = a * factor;
+endmodule
+"""
+    (row,), _ = imported(checkout({"scaled.v": text}), "kinds=fill", "levels=1")
+    assert "require_proof" not in row["task"]
+    answers = ("assign y = factor * a;", "assign y = a;")
+    assert [verdict(scorer, row, answer).status for answer in answers] == ["pass", "fail"]
+
+
 def test_a_prefilled_task_begins_its_solution(checkout, imported):
     (row,), _ = imported(checkout({"gate.v": GATE}), "kinds=fill", "levels=1", "prefill=true")
     assert row["prefill"] + " a & b" + row["stop"] + row["suffix"] == row["solution"]

@@ -32,6 +32,8 @@ def spec_tasks(bench: Workbench) -> Streams:
 
 def _task(bench: Workbench, site: Site, level: int) -> Iterator[MinedTask]:
     module = bench.module
+    if "require_proof" not in bench.task:
+        raise Unusable("the prover cannot model it, so no description can be checked")
     if not bench.needs_work(site):
         return
     given = surroundings(module, module.text, module.text)

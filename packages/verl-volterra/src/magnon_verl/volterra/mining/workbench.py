@@ -84,7 +84,15 @@ class Workbench:
 
     def require_a_sound_reference(self) -> None:
         """Raise `Unusable` unless the module passes as an answer to its own task."""
-        verdict = self.verdict(as_response(self.module.text))
+        original = as_response(self.module.text)
+        verdict = self.verdict(original)
+        if verdict.status == "error" and "require_proof" in self.task:
+            # Where the prover has no whole model, simulation decides.
+            self.task = {key: value for key, value in self.task.items() if key != "require_proof"}
+            self._verdicts.clear()
+            verdict = self.verdict(original)
+            if verdict.status == "pass" and "unprovable" not in verdict.details:
+                raise Unusable("too hard to prove things about")
         if verdict.status == "error":
             raise Unusable("the judge cannot model it", verdict.feedback)
         if verdict.status != "pass":
@@ -92,9 +100,6 @@ class Workbench:
                 "refused as an answer" if _is_decided(verdict) else "too hard to prove things about"
             )
             raise Unusable(cause, verdict.feedback)
-        if "unprovable" in verdict.details:
-            # Only a copy could be proved, and a right answer in other words would fail.
-            self.task = {key: value for key, value in self.task.items() if key != "require_proof"}
 
     def changed(self, **fields: JsonValue) -> "Workbench":
         """A workbench for the same module, whose task has these fields. Raises `Unusable`."""
