@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from magnon_verl.core import Bounds, InputError, Verdict
+from magnon_verl.core import Bounds, InputError, TaskRow, Verdict
+from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.core.scoring.weights import check_weights, combine, gates_of
 
 WEIGHTS = {"works": 0.6, "clean": 0.3, "tidy": 0.1}
@@ -43,6 +44,16 @@ def test_settings_override_and_lift_the_gates_of_a_task():
 def test_a_gate_that_cannot_open_is_refused(only_if, message):
     with pytest.raises(InputError, match=message):
         gates_of(WEIGHTS, {"only_if": only_if}, {})
+
+
+def test_a_gate_on_a_misspelt_reward_is_refused_but_not_one_without_weight(probe):
+    def row(gated):
+        return TaskRow(id="a", prompt="a", reward="format", task={"only_if": {gated: "format"}})
+
+    with Scorer(workers=1) as scorer:
+        assert not scorer.plan(row("probe.dice")).gates
+        with pytest.raises(InputError, match=r"Did you mean 'probe\.dice'"):
+            scorer.plan(row("probe.dcie"))
 
 
 def test_under_any_accepted_weights_and_gates_a_pass_beats_a_fail():

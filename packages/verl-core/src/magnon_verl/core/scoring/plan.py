@@ -133,6 +133,10 @@ class RewardPlanner:
         lead = components[heaviest(weights)]
         bounds = lead.reward.bounds(lead.task)
         gates = gates_of(weights, row.task, self.settings)
+        if isinstance(gated := row.task.get(ONLY_IF), dict):
+            # A recipe may take a reward's weight away, but a misspelt name would lose its gate.
+            for name in gated.keys() - weights.keys():
+                registry.entry_point("rewards", name)
         check_weights(weights, bounds, gates)
         check_lead(weights, {name for name in weights if components[name].reward.secondary})
         return Plan(weights, components, bounds, gates=gates)
