@@ -19,7 +19,7 @@ dataset:
   test_size: 160
 
 training:
-  max_steps: 48
+  max_steps: 40
   prompts_per_step: 8
   # A pass is rare at first, and answers that begin alike share their work on a CPU.
   rollout_n: 32
@@ -27,6 +27,6 @@ training:
   max_prompt_tokens: 448
   max_response_tokens: 24
   freeze_embeddings: true
-  validate_every: 48
-  save_every: 12
+  validate_every: 40
+  save_every: 10
   keep_checkpoints: 1
