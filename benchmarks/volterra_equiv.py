@@ -4,6 +4,7 @@ The answers are CorrectBench's, to VerilogEval's problems. Each distinct answer 
 `volterra.equiv` and once by the problem's testbench under bare `iverilog` and `vvp`, in turns, so
 that a change of load meets both. The cost of preparing each task is counted against its answers.
 A slow testbench stops after a few seconds, and its cost is scaled up to all of its answers.
+A simulation that hangs is not counted in that cost.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from magnon_verl.volterra.testbench.task import TestbenchTask
 from magnon_verl.volterra.tools import ICARUS
 from magnon_verl.volterra.verilog.mutate import fenced
 
-MOST_BARE_S = 4
+MOST_BARE_S, HANG_S = 3, 8
 PROCESSES = ProcessTree(os.getpid())
 
 
@@ -49,16 +50,17 @@ def answers_by_problem(folder):
     return found
 
 
-def bare_passes(folder, task, answer):
+def bare_outcome(folder, task, answer):
     (folder / "all.sv").write_text(f"{task.testbench}\n{answer}")
     build = [ICARUS.path("iverilog"), "-g2012", "-s", "tb", "-o", "bare.vvp", "all.sv"]
+    if subprocess.run(build, cwd=folder, capture_output=True, check=False).returncode:
+        return "does not compile"
+    run = [ICARUS.path("vvp"), "-n", "bare.vvp"]
     try:
-        subprocess.run(build, cwd=folder, capture_output=True, check=True, timeout=60)
-        run = [ICARUS.path("vvp"), "-n", "bare.vvp"]
-        printed = subprocess.run(run, cwd=folder, capture_output=True, timeout=120).stdout
-    except subprocess.SubprocessError:
-        return False
-    return bool(re.search(task.pass_pattern.encode(), printed))
+        printed = subprocess.run(run, cwd=folder, capture_output=True, timeout=HANG_S).stdout
+    except subprocess.TimeoutExpired:
+        return "hangs"
+    return "passes" if re.search(task.pass_pattern.encode(), printed) else "fails"
 
 
 def checker_of(task):
@@ -71,14 +73,14 @@ def judge_problem(folder, row, answers, tally, costs):
     verdicts, spent = timed(lambda: [checker.judge(fenced(answer)) for answer in answers])
     # Refuted answers first, so that a slow testbench still meets those that it might pass.
     judged = sorted(zip(answers, verdicts, strict=True), key=lambda pair: pair[1].status)
-    passes, bare = [], 0.0
-    while len(passes) < len(judged) and bare < MOST_BARE_S:
-        passed, used = timed(bare_passes, folder, task, judged[len(passes)][0])
-        passes.append(passed)
-        bare += used
-    costs.append((len(answers), ours + spent, bare * len(answers) / len(passes)))
+    outcomes, bare = [], 0.0
+    while len(outcomes) < len(judged) and bare < MOST_BARE_S:
+        outcome, used = timed(bare_outcome, folder, task, judged[len(outcomes)][0])
+        outcomes.append(outcome)
+        bare += used * (outcome != "hangs")
+    costs.append((len(answers), ours + spent, bare * len(answers) / len(outcomes)))
     tally.update(verdict.reason for verdict in verdicts)
-    tally["not simulated"] += len(answers) - len(passes)
+    tally["not simulated"] += len(answers) - len(outcomes)
     print(
         row.id,
         *(f"{cost:.2f}" for cost in costs[-1]),
@@ -86,14 +88,17 @@ def judge_problem(folder, row, answers, tally, costs):
         flush=True,
     )
     bench = None
-    for (answer, verdict), passed in zip(judged, passes, strict=False):
+    for (answer, verdict), outcome in zip(judged, outcomes, strict=False):
+        passed = outcome == "passes"
         tally[passed, verdict.status] += 1
         if passed != (verdict.status == "pass"):
             bench = bench or Testbench(task, 60)
             final = bench.judge(fenced(answer))
-            tally[passed, verdict.reason, final.status] += 1
+            tally[outcome, verdict.reason, final.status] += 1
             said = " ".join(verdict.feedback.split())[:150]
-            print(f"{row.id}: bare {passed}, volterra.testbench {final.status}; {said}", flush=True)
+            print(
+                f"{row.id}: bare {outcome}, volterra.testbench {final.status}; {said}", flush=True
+            )
 
 
 def main(data, every, most):
@@ -109,7 +114,7 @@ def main(data, every, most):
     passes = tally["proved"] + tally["simulated"]
     disagreements = [
         (
-            f"testbench {'passes' if key[0] else 'fails'}, `volterra.equiv` says `{key[1]}`, "
+            f"testbench {key[0]}, `volterra.equiv` says `{key[1]}`, "
             f"`volterra.testbench` says {key[2]}",
             tally[key],
         )
@@ -122,7 +127,7 @@ def main(data, every, most):
         ("ratio in all (target: 2 or less)", f"{ours / bare:.2f}"),
         ("ratio on the median problem", f"{typical:.2f}"),
         ("passes that are proofs (target: 95%)", f"{tally['proved']} of {passes}"),
-        ("lost to a limit", tally["unproved"]),
+        ("failed as `unproved`", tally["unproved"]),
         ("both pass", tally[True, "pass"]),
         ("both fail", tally[False, "fail"]),
         *disagreements,

@@ -53,9 +53,11 @@ def test_each_labelled_design_gets_its_verdict(scorer, case):
                        "if (rst) q <= 0; end"),
         (ASYNCHRONOUS, "always @(posedge clk, posedge rst) q <= rst ? 0 : en ? d : q;"),
         (STACK, STACK.replace("words", "cells").replace("top", "at")),
+        ("assign q = ~d;", "always_ff @(d) q <= ~d;"),
         ("assign q = d * {en, rst};", "assign q = {en, rst} * d;"),
     ],
-    ids=["gated clock", "ripple counter", "loop", "reset last", "ternary", "memory", "commuted"],
+    ids=["gated clock", "ripple counter", "loop", "reset last", "ternary", "memory", "always_ff",
+         "commuted"],
 )  # fmt: skip
 def test_other_hardware_with_the_same_behaviour_is_proved(reference, answer):
     assert reason(reference, answer) == "proved"

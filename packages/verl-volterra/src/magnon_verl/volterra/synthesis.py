@@ -94,7 +94,9 @@ def reading(folder: Path, name: str, design: Design, *options: str) -> list[str]
     """Write a design to `folder`, and return the commands that load it, flat, as module `name`."""
     text = for_yosys(design.library) + for_yosys(design.text)
     # Where `always_comb` hides a latch, the reader would make a loop in its place.
-    (folder / f"{name}.sv").write_text(re.sub(r"\balways_comb\b", "always @*", text))
+    text = re.sub(r"\balways_comb\b", "always @*", text)
+    # What a block makes depends on its events, whatever its keyword promises.
+    (folder / f"{name}.sv").write_text(re.sub(r"\balways_ff\b", "always", text))
     return [
         f"{_READER} {' '.join(options)} --top {design.top} {name}.sv",
         f"rename {design.top} {name}",

@@ -21,9 +21,10 @@ from magnon_verl.volterra.netlist.model import Netlist
 from magnon_verl.volterra.verilog.design import Design
 
 # Shares of the budget. Together they leave time for synthesis and simulation.
-_MATCHING_SHARE, _FIRST_SEARCH_SHARE, _LAST_SEARCH_SHARE = 0.2, 0.02, 0.3
+_MATCHING_SHARE, _FIRST_SEARCH_SHARE, _LAST_SEARCH_SHARE = 0.2, 0.02, 0.25
 # A simulation's frames are cut so that they, times its gates, stay below these.
-_QUICK_WORK, _LONG_WORK = 300_000, 8_000_000
+# The second is for each second of the budget.
+_QUICK_WORK, _WORK_A_SECOND = 300_000, 1_000_000
 _QUICK_FRAMES, _FEWEST_FRAMES, _LONGER = 64, 8, 16
 
 
@@ -76,7 +77,7 @@ class Prover:
         assert self._simulator
         outputs = self.inputs.interface.outputs.values()
         unseen = {2 * f.offset + bit: f.offset + bit for f in outputs for bit in range(f.width)}
-        count = _affordable(self._task.cycles, _LONG_WORK // _LONGER, self._simulator)
+        count = _affordable(self._task.cycles, _WORK_A_SECOND, self._simulator)
         longer = self._simulator.run(islice(self._frames("long", self._numbers), count), None)
         for trace in (self._expected, longer):
             for rails in trace:
@@ -121,7 +122,8 @@ class Prover:
         whole = miter.from_reset(ours.machine, theirs.machine, self.inputs)
         if outcome := self._search(ours, theirs, whole, _FIRST_SEARCH_SHARE):
             return outcome
-        count = _affordable(_LONGER * self._task.cycles, _LONG_WORK, ours, theirs)
+        work = int(_WORK_A_SECOND * self._cpu_s)
+        count = _affordable(_LONGER * self._task.cycles, work, ours, theirs)
         frames = islice(self._frames("long", [*self._numbers, *numbers]), count)
         moved = _Movement()
         if fault := self._fault(ours, theirs, frames, watcher=moved):

@@ -49,7 +49,12 @@ class Shell:
             raise
         self._jobs += 1
         self._seconds += time.monotonic() - started
-        if not result.ok or self._jobs >= _MOST_JOBS or self._seconds >= _MOST_SECONDS:
+        if not result.ok:
+            self._stop()
+        elif self._jobs >= _MOST_JOBS or self._seconds >= _MOST_SECONDS:
+            # A program that is killed takes the record of its CPU time with it.
+            process.stdin.close()
+            _attend(process, limits)
             self._stop()
         if result.returncode == 128 + signal.SIGKILL and not result.exceeded:
             raise InfrastructureError(f"{Path(self._argv[0]).name} was killed from outside.")
