@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 from random import Random
@@ -46,6 +47,30 @@ def test_an_answer_inside_other_text_earns_nothing():
     verdict = REWARD.score(REWARD.prepare(made.task), f"<answer>{hedged}</answer>")
     assert (verdict.status, verdict.score) == ("fail", 0)
     assert not passes(made.task, f"<answer>1</answer> or {made.solution}")
+
+
+@pytest.mark.parametrize("family", ["fraction_simplification", "letter_jumble", "spell_backward"])
+def test_an_answer_with_more_after_it_fails(family):
+    task = draft(family).task
+    assert passes(task, task.answer)
+    for more in ("7", " or 987", "\n987"):
+        assert not passes(task, f"<answer>{task.answer}{more}</answer>"), more
+
+
+def test_a_word_problem_takes_one_number_with_its_sign():
+    task = ReasoningGymTask(family="gsm_symbolic", answer="75")
+    assert all(passes(task, text) for text in ("75", "75.0", "$75", "75%"))
+    assert not any(passes(task, text) for text in ("-75", "75 or 80", "75/2", "75,000", "not 75"))
+
+
+def test_only_the_right_one_of_close_numbers_passes():
+    task = draft("number_format", levels=2).task
+    metadata = ast.literal_eval(task.metadata)
+    right = [abs(number - metadata["solution"]) < 1e-6 for number in metadata["candidates"]]
+    assert not all(right)
+    assert [passes(task, text) for text in metadata["formatted_candidates"]] == right
+    with pytest.raises(InputError, match="no usable level 3 of number_format"):
+        draft("number_format", levels=3)
 
 
 def test_any_right_answer_passes_and_not_only_the_stored_one():

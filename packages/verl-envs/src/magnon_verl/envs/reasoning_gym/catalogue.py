@@ -33,6 +33,9 @@ UNREPEATABLE = frozenset(
 )
 """One seed gives other tasks in each process, so these are used only when they are named."""
 
+_HIGHEST_LEVEL = {"number_format": 2}
+"""Above it, the numbers to choose from are all equal."""
+
 
 def is_installed() -> bool:
     """Whether the extra is installed."""
@@ -49,6 +52,8 @@ def families() -> list[str]:
 @cache
 def has_level(family: str, level: int | None) -> bool:
     """Whether a generator has a curriculum, and accepts its own settings for this level."""
+    if level is not None and level > _HIGHEST_LEVEL.get(family, level):
+        return False
     try:
         config = _config(family, level, seed=0)
         if hasattr(config, "validate"):

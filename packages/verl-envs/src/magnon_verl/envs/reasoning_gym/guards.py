@@ -1,6 +1,7 @@
-"""Keeps code away from those of reasoning-gym's scorers that call `eval`, or SymPy's parser."""
+"""Keeps code away from reasoning-gym's scorers, and wrong answers from those that pass them."""
 
 import ast
+import re
 
 MATCHED_EXACTLY = frozenset({"binary_matrix", "n_queens", "spiral_matrix", "string_insertion"})
 """Their scorers `eval` an answer, but only to give it partial credit. They are never called."""
@@ -22,12 +23,33 @@ EVALUATED_FIELDS = {
 FOOLED_BY_NAN = frozenset({"complex_arithmetic", "number_sorting"})
 """Their scorers ask whether a number is too far off, and NaN never is."""
 
+_NUMBER = re.compile(r"\$?\d+(?:\.\d+)?%?")
+_FRACTION = re.compile(r"\$*(?:\\d?frac\{\d+\}\{\d+\}|\d+/\d+)\$*")
+_CANDIDATES_APART = 0.001
+
 _TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
 _FUNCTIONS = {
     *("Abs", "abs", "exp", "ln", "log", "sqrt"),
     *(f"{arc}{name}{h}" for name in _TRIGONOMETRIC for arc in ("", "a") for h in ("", "h")),
 }
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.LShift, ast.RShift)
+
+
+def is_overlooked(family: str, answer: str, own: str) -> bool:
+    """Whether an answer is wrong in a way that its scorer does not see. `own` is the task's."""
+    match family:
+        case "gsm_symbolic":  # it reads the first number, without its sign
+            return not _NUMBER.fullmatch(answer)
+        case "fraction_simplification":  # it reads the first fraction
+            return not _FRACTION.fullmatch("".join(answer.split()))
+        case "letter_jumble" | "spell_backward":  # they read no further than their own answer
+            return answer.lower().split() != own.lower().split()
+        case "number_format":  # its tolerance takes in the other candidates
+            try:
+                return abs(float(answer.replace(",", "")) - float(own)) > _CANDIDATES_APART / 2
+            except ValueError:
+                return True
+    return False
 
 
 def is_formula(text: str) -> bool:

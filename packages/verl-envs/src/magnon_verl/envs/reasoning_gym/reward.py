@@ -54,6 +54,8 @@ class Checker:
             return answer == task.answer.strip() or answer in others
         if task.family in guards.FORMULA_ANSWERS and not guards.is_formula(answer):
             return False
+        if guards.is_overlooked(task.family, answer, task.answer):
+            return False
         entry = {"answer": task.answer, "metadata": self.metadata}
         try:
             with redirect_stdout(io.StringIO()):
@@ -85,6 +87,7 @@ class ReasoningGymReward(Reward[ReasoningGymTask, Checker]):
     """The text in `<answer>` gets the full score from reasoning-gym's own scorer."""
 
     task_type = ReasoningGymTask
+    version = "2"
 
     def prepare(self, task: ReasoningGymTask) -> Checker:
         if not catalogue.is_installed():
