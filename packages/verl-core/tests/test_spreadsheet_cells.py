@@ -126,6 +126,16 @@ def test_integers_that_pandas_made_floats_are_integers_again(probe, tmp_path, fo
     assert [(row.id, row.task) for row in rows] == [("1", {"prepare": "1813"}), ("2", {})]
 
 
+def test_an_id_that_loses_its_point_zero_still_joins_a_task_and_its_answer(jsonl, tmp_path):
+    table, ids = tmp_path / "table.csv", ("1.0", "1.1")
+    table.write_text("id,reward\n1.0,format\n1.1,format\n")
+    answers = jsonl([{"task_id": id, "response": "x"} for id in ids], "answers.jsonl")
+    assert [sample.id for _, sample in read_samples(answers, table)] == ["1", "1.1"]
+    table.write_text("task_id,response\n1.0,x\n1.1,x\n")
+    tasks = jsonl([{"id": id, "reward": "format"} for id in ids])
+    assert tuple(sample.id for _, sample in read_samples(table, tasks)) == ids
+
+
 def test_a_null_response_is_an_empty_answer_and_the_rest_are_scored(probe, cli, jsonl):
     row = {"reward": "probe.two_numbers", "task": {"total": 3}}
     rows = [row | {"id": str(n), "response": text} for n, text in enumerate([None, "1 2", None])]

@@ -6,6 +6,7 @@ import pytest
 
 from magnon_verl.core import InfrastructureError, InputError, TaskRow
 from magnon_verl.core.data.generate import generate
+from magnon_verl.core.machinery.readers import read_tasks
 from magnon_verl.core.scoring.scorer import Scorer
 from magnon_verl.envs.search.retrieval import Index, Server, lookup, read_corpus
 from magnon_verl.envs.search.task import SearchTask, exact_match
@@ -23,6 +24,9 @@ from magnon_verl.envs.search.task import SearchTask, exact_match
         ("Spider-Man", "<answer>Spiderman</answer>", "pass"),
         ("Spider-Man", "<answer>Spider man</answer>", "pass"),
         ("Oslo", "<answer>Bergen</answer> or <answer>Oslo</answer>", "fail"),
+        ("3.0", "<answer>30</answer>", "fail"),
+        ("3", "<answer>3.05</answer>", "fail"),
+        ("Web 2.0", "<answer>Web 2</answer>", "fail"),
         ("1.5", "<answer>15</answer>", "fail"),
         ("-4", "<answer>4</answer>", "fail"),
         ("C++", "<answer>C</answer>", "fail"),
@@ -35,6 +39,13 @@ from magnon_verl.envs.search.task import SearchTask, exact_match
 )
 def test_an_answer_must_match_but_for_spelling_marks(gold, response, status):
     assert exact_match(SearchTask(answer=gold), response).status == status
+
+
+@pytest.mark.parametrize("said", ["3.0", "3"])
+def test_a_cell_that_loses_its_point_zero_still_takes_the_answer_as_written(tmp_path, said):
+    (tmp_path / "tasks.csv").write_text("id,reward,task.answer\nusb,envs.search,3.0\n")
+    ((_, row),) = read_tasks(tmp_path / "tasks.csv")
+    assert exact_match(SearchTask(**row.task), f"<answer>{said}</answer>").status == "pass"
 
 
 def test_each_search_of_a_solution_finds_the_next_name(play):

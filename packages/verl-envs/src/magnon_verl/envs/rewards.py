@@ -116,7 +116,7 @@ class SearchReward(Reward[SearchTask, SearchTask]):
     """The text in `<answer>` is one of the task's, but for case, punctuation and articles."""
 
     task_type = SearchTask
-    version = "2"
+    version = "3"
     inline = True
     data_sources = tuple(
         f"searchR1_{name}"

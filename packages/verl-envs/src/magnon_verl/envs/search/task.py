@@ -18,6 +18,8 @@ _MINUS = re.compile(
     r"(?<![\w-])(?:[-\u2010-\u2013\u2212]|(?:minus|negative) )[$\u00a3\u20ac]?(?=\.?\d)"
     r"|\A[-\u2212] (?=\d)"
 )
+# Table readers take this `.0` off, since spreadsheets add it.
+_WHOLE = re.compile(r"(-?\d+)\.0")
 _LEADING_POINT = re.compile(r"(?<![\w.])\.(?=\d)")
 # Unicode's normal form would run these into the digits before them.
 _AFTER_DIGITS = re.compile(
@@ -79,4 +81,6 @@ def _normalised(text: str) -> list[str]:
         words += [mark for mark in letters if unicodedata.category(mark).startswith("M")]
     if len(words) > 1 and words[0] in _ARTICLES:
         del words[0]
+    if len(words) == 1 and (whole := _WHOLE.fullmatch(words[0])):
+        return [whole[1]]
     return words or [letters.strip()]

@@ -70,7 +70,10 @@ def _samples(record: Record, fields: dict[str, Any]) -> Iterator[tuple[str, Samp
 
 def _answered(record: Record, known: dict[str, TaskRow], tasks: str | Path) -> Sample:
     answer = record.parse(_Answer)
-    if (row := known.get(answer.task_id)) is None:
+    # An id such as `1.0` is read as `1` from a table, and only one of the two files may be one.
+    spellings = (answer.task_id, f"{answer.task_id}.0", answer.task_id.removesuffix(".0"))
+    row = next((known[id] for id in spellings if id in known), None)
+    if row is None:
         raise InputError(f"{record.where}: task_id: {tasks} has no task {answer.task_id!r}.")
     if row.env is None and not isinstance(answer.response, str):
         raise InputError(f"{record.where}: response: the task is single-turn, so give one text.")
