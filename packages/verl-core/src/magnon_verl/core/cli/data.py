@@ -31,9 +31,9 @@ def generate_tasks(
     name: Annotated[str, typer.Argument(help="A generator; see `magnon-verl list`.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
     options: Options = None,
-    train_size: Annotated[int, typer.Option(min=0)] = 1000,
-    test_size: Annotated[int, typer.Option(min=0)] = 100,
-    seed: int = 0,
+    train_size: Annotated[int, typer.Option(min=0, help="How many tasks to train on.")] = 1000,
+    test_size: Annotated[int, typer.Option(min=0, help="How many tasks to hold out.")] = 100,
+    seed: Annotated[int, typer.Option(help="The seed that the tasks are drawn from.")] = 0,
     multi_turn: Annotated[
         bool, typer.Option("--multi-turn", help="Rows for the environment of this name.")
     ] = False,
