@@ -98,5 +98,15 @@ def test_chat_rows_keep_their_turns_and_their_reasoning(imported, tmp_path):
     messages = [{"role": role, "content": content} for role, content in turns]
     (row,), _ = imported(write(tmp_path / "sft.jsonl", [{"messages": messages}]), importer="chat")
     assert (row["prompt"], row["solution"], row["task"]["top"]) == (messages[:2], answer, "adder")
+    parts = [each | {"content": [{"type": "text", "text": each["content"]}]} for each in messages]
+    for form in (parts, json.dumps(messages)):
+        file = write(tmp_path / "sft.jsonl", [{"messages": form}])
+        assert imported(file, importer="chat")[0] == [row]
+    for_rl = write(tmp_path / "rl.jsonl", [{"prompt": messages[:2], "reward_model": {}}])
+    assert "pickle, which is never loaded" in imported(for_rl, importer="chat")[1]
+    silent = write(
+        tmp_path / "sft.jsonl", [{"messages": [messages[1] | {"content": ""}, messages[2]]}]
+    )
+    assert "last message is empty" in imported(silent, importer="chat")[1]
     unanswered = write(tmp_path / "sft.jsonl", [{"messages": messages[:2]}])
     assert "sft.jsonl:1: messages: must end with" in imported(unanswered, importer="chat")[1]

@@ -1,19 +1,21 @@
 """Importers for public RTL training sets: instructions with a design that answers each."""
 
+import json
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import BaseModel, Field, Json, field_validator
 
-from magnon_verl.core import Importer, Message, Settings, TaskRow
+from magnon_verl.core import Importer, InputError, Message, Settings, TaskRow
 
 if TYPE_CHECKING:
     from magnon_verl.core.files import Record
 
 _MOST_NAMED = 20
+_ANSWERS = {"messages", "response", "Response"}
 
 
 class _Examples(Importer[Settings]):
@@ -35,6 +37,12 @@ class _Examples(Importer[Settings]):
         rows, features = [], []
         counts: Counter[str] = Counter()
         for number, record in enumerate(read_records(path), 1):
+            if "reward_model" in record.fields and not record.fields.keys() & _ANSWERS:
+                raise InputError(
+                    f"{record.where}: this is a row for VeRL's RL, with no answer as text. "
+                    "CodeV-R1's keep theirs in a pickle, which is never loaded, because that can "
+                    "run any code. Import the supervised form of the data."
+                )
             prompt, answer = self.example(record)
             asked = "\n".join(message.content for message in prompt)
             try:
@@ -69,6 +77,7 @@ class _Examples(Importer[Settings]):
 
 class _RtlCoderRow(BaseModel):
     instruction: str = Field(min_length=1)
+    input: str | None = None
     response: list[str] | Json[list[str]] | str = Field(union_mode="left_to_right")
     score: list[float] | Json[list[float]] | float | str | None = Field(
         None, union_mode="left_to_right"
@@ -85,11 +94,26 @@ class RtlCoderImporter(_Examples):
         answers = [row.response] if isinstance(row.response, str) else row.response or [""]
         scores = row.score if isinstance(row.score, list) else []
         best = scores.index(max(scores)) if len(scores) == len(answers) else 0
-        return [Message(role="user", content=row.instruction.strip())], answers[best].strip()
+        asked = f"{row.instruction.strip()}\n\n{row.input or ''}".strip()
+        return [Message(role="user", content=asked)], answers[best].strip()
 
 
 class _ChatRow(BaseModel):
-    messages: list[Message] | Json[list[Message]]
+    messages: list[Message]
+
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _as_plain_text(cls, given: Any) -> Any:
+        """From a cell that holds JSON, and from OpenAI's contents that are lists of parts."""
+        messages = json.loads(given) if isinstance(given, str) else given
+        for message in messages if isinstance(messages, list) else ():
+            parts = message.get("content") if isinstance(message, dict) else None
+            if isinstance(parts, list):
+                texts = [part.get("text") if isinstance(part, dict) else None for part in parts]
+                if not all(isinstance(text, str) for text in texts):
+                    raise ValueError("has a part that is not text")
+                message["content"] = "\n".join(map(str, texts))
+        return messages
 
     @field_validator("messages")
     @classmethod
@@ -97,6 +121,8 @@ class _ChatRow(BaseModel):
         messages = [Message(role=each.role.lower(), content=each.content) for each in messages]
         if [message.role for message in messages[-2:]] != ["user", "assistant"]:
             raise ValueError("must end with a user's message and the assistant's answer")
+        if not messages[-2].content.strip():
+            raise ValueError("the user's last message is empty")
         return messages
 
 
