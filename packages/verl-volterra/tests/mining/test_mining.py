@@ -94,7 +94,7 @@ def test_each_unusable_module_is_named_and_the_rest_go_on(checkout, imported):
         "broken.v": "module broken (input a, output y);\n  assign y = a +;\nendmodule\n",
         "lonely.v": "module lonely (input a, output y);\n  absent u (a, y);\nendmodule\n",
         "lost.v": '`include "gone.vh"\nmodule lost (input a, output y);\nendmodule\n',
-        "latin.v": "// caf\xe9\n".encode("latin-1"),
+        "binary.v": b"\0\1",
     }
     rows, said = imported(checkout(files), "kinds=fill", "levels=1")
     origins = {row["id"]: row["tags"]["origin"] for row in rows}
@@ -103,7 +103,7 @@ def test_each_unusable_module_is_named_and_the_rest_go_on(checkout, imported):
         r"broken \(broken.v\): syntax error.*assign y = a \+;",
         r"lonely \(lonely.v\): needs a definition that is missing.*absent",
         r"lost.v: an included file is missing: gone.vh",
-        r"latin.v: cannot be read",
+        r"binary.v: cannot be read",
         r"gate \(gate.v\): a copy of the one in copy/gate.v",
     ):
         assert re.search(f"Left out {line}", said), said
@@ -164,6 +164,7 @@ def describer():
         "good": "The output is high when both inputs are.",
         "vague": "It combines its inputs.",
         "leaky": "It does this: assign y = first & second;",
+        "short": "It is `assign y = first;`.",
     }
     designs = {"good": "~(~first | ~second)", "vague": "first | second", "leaky": "first & second"}
 
@@ -203,7 +204,8 @@ def gate(name, value="first & second"):
 def test_a_description_is_kept_only_if_it_is_enough_to_write_the_module(
     checkout, imported, describer, scorer
 ):
-    folder = checkout({f"{name}.v": gate(name) for name in ("good", "vague", "leaky")})
+    files = {f"{name}.v": gate(name) for name in ("good", "vague", "leaky")}
+    folder = checkout(files | {"short.v": gate("short", "first")})
     (row,), said = imported(folder, "kinds=spec", f"server={describer}")
     assert row["id"] == "good/spec-1"
     assert "The output is high when both inputs are." in row["prompt"]
@@ -212,3 +214,4 @@ def test_a_description_is_kept_only_if_it_is_enough_to_write_the_module(
     assert verdict(scorer, row, row["solution"]).reason == "proved"
     assert "vague (vague.v): a design written from its description differs" in said
     assert "leaky (leaky.v): its description holds its code" in said
+    assert "short (short.v): its description holds its code" in said

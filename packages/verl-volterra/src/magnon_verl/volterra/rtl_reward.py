@@ -47,7 +47,9 @@ def hole_of(task: Task) -> "Hole | None":
     from magnon_verl.volterra.verilog.hole import Hole
 
     fields = dict(task)
-    return Hole(fields.get("module") or fields["top"], fields["reference"], *lines)
+    first, last = lines
+    top = fields.get("module") or fields["top"]
+    return Hole(top, fields["reference"], first, last, fields.get("hole_lead", ""))
 
 
 def whole_design(task: Task, response: str) -> str:

@@ -51,6 +51,8 @@ class CocotbTask(ReferenceRules):
     """Fail an answer that passes the tests but is shown to differ from the reference."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
+    hole_lead: str = ""
+    """How the hole begins, such as `else q <=`. An answer may leave out its first words."""
     library: str = ""
     """Verilog that the task supplies, which the answer may instantiate."""
     module: Name | None = None

@@ -21,6 +21,8 @@ class EquivTask(ReferenceRules):
     """Values for the parameters of `top` in both designs. A string is an expression or a type."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
+    hole_lead: str = ""
+    """How the hole begins, such as `else q <=`. An answer may leave out its first words."""
     initial_values: bool = True
     """False if the prompt does not state the reference's initial values: they are not compared."""
     survives_reset: bool = True

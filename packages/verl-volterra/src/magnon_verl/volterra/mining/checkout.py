@@ -111,7 +111,8 @@ def _read_list(file: Path, checkout: Checkout, within: tuple[Path, ...]) -> None
 
 def _words(file: Path) -> list[tuple[str, str]]:
     """Each word of a file list, with its place."""
-    text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), read_text(file))
+    text = read_text(file, lossy=True)
+    text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     found = []
     for number, line in enumerate(text.splitlines(), 1):
         where = f"{file}:{number}"

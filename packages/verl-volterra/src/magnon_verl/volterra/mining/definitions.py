@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,8 @@ def split(text: str, file: Path, unknown_macro: str | None) -> Iterator[Definiti
         if member.kind in _KINDS:
             header = getattr(member, "header", member)
             edits = list(_without_simulation_code(parsed, member))
+            if member.kind == SyntaxKind.ModuleDeclaration:
+                edits += _line_breaks(parsed, member)
             own = list(imports)
             if shared_names & set(names_in(parsed.spelling(member))):
                 own.append(f"import {package}::*;")
@@ -173,6 +176,19 @@ def _without_simulation_code(parsed: Parsed, definition: Any) -> Iterator[tuple[
     yield from map(removal, gone)
     for attribute in parsed.find(SyntaxKind.AttributeInstance, within=definition):
         yield span(attribute), ""
+
+
+def _line_breaks(parsed: Parsed, module: Any) -> Iterator[tuple[Span, str]]:
+    """A site is whole lines, so a body that shares a line with its header or its end is spread."""
+    parts = [module.header, *module.members, module.endmodule]
+    crowded = [
+        (before, after)
+        for before, after in pairwise(parts)
+        if parsed.lines_of(before)[1] == parsed.lines_of(after)[0]
+    ]
+    if crowded and (crowded[0][0] is parts[0] or crowded[-1][1] is parts[-1]):
+        for before, after in crowded:
+            yield (span(before)[1], span(after)[0]), "\n" if after is parts[-1] else "\n  "
 
 
 def _description(between: str) -> str:

@@ -82,15 +82,23 @@ def excerpt(module: Module, site: Site, in_its_place: str, most_chars: int) -> s
     return "\n".join([*about, _joined(shown, kept | {first}, indented=site.level != ASSIGNMENT)])
 
 
-def supplied(module: Module, code: str) -> str:
-    """What the library declares of the names in some code: submodules' ports, packages' items."""
-    names, parts = names_in(code), []
-    for needed in module.needs:
+def supplied(module: Module, code: str, *, brief: bool) -> str:
+    """What the library declares of the names in some code: submodules' ports, packages' items.
+
+    Unless it is to be `brief`, it also has the items that those items use, such as their widths.
+    """
+    names = names_in(code)
+    parts: list[str] = []
+    for needed in reversed(module.needs):
         parsed = Parsed(needed.text)
         definition = parsed.tree.root.members[0]
         if needed.kind == "package":
-            numbers = set(_declaring(parsed, names))
-            lines = [parsed.lines[n - 1] for n in sorted(numbers)]
+            while True:
+                lines = [parsed.lines[n - 1] for n in sorted(set(_declaring(parsed, names)))]
+                more = [name for name in names_in("\n".join(lines)) if name not in names]
+                if brief or not more:
+                    break
+                names += more
             if lines or needed.name in names:
                 parts.append("\n".join([f"package {needed.name};", *lines, "endpackage"]))
         elif needed.kind == "module" and needed.name in names:
@@ -101,8 +109,8 @@ def supplied(module: Module, code: str) -> str:
             parts.append("\n".join([*header, GAP, "endmodule"]))
         elif needed.name in names:
             parts.append(needed.text)
-    squeezed = (_squeezed(line) for part in parts for line in part.split("\n"))
-    return "\n".join(line for line in squeezed if line)
+    every = (line for part in reversed(parts) for line in part.split("\n"))
+    return "\n".join(filter(None, (line if line == GAP else _squeezed(line) for line in every)))
 
 
 def _declaring(parsed: Parsed, names: Sequence[str]) -> Iterator[int]:

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from magnon_verl.volterra.mining.prompts import site_task
 from magnon_verl.volterra.mining.sites import ASSIGNMENT, BODY, Site, sites
 from magnon_verl.volterra.mining.workbench import EQUIV, MinedTask, Streams, Workbench
+from magnon_verl.volterra.verilog.tokens import comments_in
 
 MARK = "/* MISSING */"
 
 # Longer bodies cannot be written, to the last cycle, from a header and its comments.
 _MOST_BODY_LINES = 100
+# With no comment, names are all that says what a body does.
+_MOST_UNDESCRIBED_LINES = 12
 
 
 def fill_tasks(bench: Workbench) -> Streams:
@@ -20,7 +23,7 @@ def fill_tasks(bench: Workbench) -> Streams:
 
 def fill_sites(bench: Workbench, level: int) -> list[Site]:
     """The sites of a level that can be written anew, in a seeded order."""
-    found = [s for s in sites(bench.module, level) if s.hole.text.count("\n") < _MOST_BODY_LINES]
+    found = [site for site in sites(bench.module, level) if _can_be_guessed(bench, site)]
     return bench.rng(f"fill/{level}").sample(found, len(found))
 
 
@@ -41,6 +44,12 @@ def fill_task(bench: Workbench, site: Site) -> MinedTask | None:
             "place of the mark, in a code block."
         )
     return site_task(bench, site, wanted, marked)
+
+
+def _can_be_guessed(bench: Workbench, site: Site) -> bool:
+    is_described = site.level != BODY or bench.module.comment or comments_in(site.hole.filled(""))
+    most = _MOST_BODY_LINES if is_described else _MOST_UNDESCRIBED_LINES
+    return site.hole.text.count("\n") < most
 
 
 def _tasks(bench: Workbench, level: int) -> Iterator[MinedTask | None]:

@@ -100,7 +100,7 @@ class Preprocessor:
             try:
                 if file.stat().st_size > MAX_FILE_CHARS:
                     raise Unusable("too large", f"{file.name} is over {MAX_FILE_CHARS:,} bytes")
-                self._texts[file] = re.sub(r"\r\n?", "\n", read_text(file))
+                self._texts[file] = read_text(file, lossy=True)
             except (InputError, OSError) as error:
                 raise Unusable(
                     "cannot be read", str(error).replace(f"{file.parent}/", "")

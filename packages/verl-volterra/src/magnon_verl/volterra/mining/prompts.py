@@ -10,7 +10,7 @@ from magnon_verl.volterra.mining.sites import ASSIGNMENT, BLOCK, BODY, STATEMENT
 from magnon_verl.volterra.mining.workbench import MinedTask, Workbench
 from magnon_verl.volterra.verilog.hole import as_response
 from magnon_verl.volterra.verilog.names import names_from_outside
-from magnon_verl.volterra.verilog.tokens import names_in, without_comments
+from magnon_verl.volterra.verilog.tokens import comments_in, names_in, without_comments
 
 _CONTEXT_CHARS = {ASSIGNMENT: 1500, STATEMENT: 3000, BLOCK: 6000}
 
@@ -51,7 +51,12 @@ def site_task(
         room = options.context_chars or _CONTEXT_CHARS[site.level]
         shown = excerpt(module, site, in_its_place, room)
         task = bench.task | {"hole": list(site.lines)}
-    paragraphs = [instruction, *surroundings(module, answer, shown), as_response(shown), remark]
+    if len(site.lead.split()) > 2 and not begun:
+        task |= {"hole_lead": site.lead}
+    if _comments_give_away(site.hole.text, shown):
+        return None
+    given = surroundings(module, answer, shown, brief=site.level == ASSIGNMENT)
+    paragraphs = [instruction, *given, as_response(shown), remark]
     prompt = "\n\n".join(filter(None, paragraphs))
     required = () if site.level == BODY else names_from_outside(site.hole, module.library)
     if len(prompt) > options.max_prompt_chars or set(required) - set(re.findall(r"[\w$]+", prompt)):
@@ -67,13 +72,27 @@ def site_task(
     )
 
 
-def surroundings(module: Module, answer: str, shown: str) -> list[str]:
+def surroundings(module: Module, answer: str, shown: str, *, brief: bool = False) -> list[str]:
     """Paragraphs on what the judge supplies: definitions from the library, and parameters."""
     paragraphs = []
-    if declarations := supplied(module, answer):
+    if declarations := supplied(module, answer, brief=brief):
         paragraphs += ["These are supplied, so do not define them:", as_response(declarations)]
     named = set(names_in(f"{shown}\n{answer}"))
     values = [f"{name} = {value}" for name, value in module.parameters.items() if name in named]
     if values:
         paragraphs.append(f"It is checked with {', '.join(values)}.")
     return paragraphs
+
+
+def _comments_give_away(answer: str, shown: str) -> bool:
+    """Whether comments quote most of the lines to be written, as an old version left in one can."""
+    code, said = ("".join(text.split()) for text in (without_comments(shown), comments_in(shown)))
+    lines = ("".join(line.split()) for line in without_comments(answer).split("\n"))
+    new = [line for line in lines if re.search(r"[=(]", line) and line not in code]
+    return 2 * sum(_gist(line) in said for line in new) > len(new)
+
+
+def _gist(line: str) -> str:
+    """The value that a line assigns, if that is more than a name, or else the line."""
+    assigned = re.search(r"(?<![=!>])=(?!=)([^;]*[^\w$';][^;]*);", line)
+    return assigned[1] if assigned else line.removesuffix("begin").rstrip(";")

@@ -16,7 +16,7 @@ from magnon_verl.volterra.verilog.hole import as_response
 from magnon_verl.volterra.verilog.tokens import without_comments
 
 _ATTEMPTS = 2
-# A shorter statement, such as `q <= d;`, is a fair way to say what a module does.
+# A shorter statement, such as `q <= d;`, is a fair way to say one part of what a module does.
 _TELLING_CHARS = 16
 
 
@@ -89,6 +89,9 @@ def _statements(site: Site) -> list[str]:
 
 
 def _gives_the_code_away(description: str, site: Site) -> bool:
-    telling = [line for line in _statements(site) if len(line) >= _TELLING_CHARS and "=" in line]
+    logic = [line for line in _statements(site) if re.search(r"[=(]", line)]
+    telling = [line for line in logic if len(line) >= _TELLING_CHARS and "=" in line]
     said = re.sub(r"\s+", "", description)
+    if all(line in said for line in logic):
+        return True
     return sum(line in said for line in telling) > len(telling) / 4

@@ -30,6 +30,8 @@ class RtlDrcTask(Task):
     """Values for the parameters of `top`."""
     hole: LineRange | None = None
     """The first and last of the reference's lines that the answer takes the place of."""
+    hole_lead: str = ""
+    """How the hole begins, such as `else q <=`. An answer may leave out its first words."""
     waivers: tuple[str, ...] = ()
     """Each is a rule, or `rule:pattern` for the signals that match, such as `latch:hold_*`."""
 

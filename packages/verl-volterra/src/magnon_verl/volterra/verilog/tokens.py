@@ -37,3 +37,8 @@ def names_in(text: str) -> list[str]:
 def without_comments(text: str) -> str:
     """The code, with a space in the place of each comment."""
     return _COMMENT.sub(lambda found: found[1] or " ", text)
+
+
+def comments_in(text: str) -> str:
+    """The comments alone, one after another."""
+    return "\n".join(found[0] for found in _COMMENT.finditer(text) if not found[1])

@@ -63,17 +63,20 @@ def require_text(text: str, path: Path, first_line: int) -> None:
         raise InputError(f"{path}:{line}: {_NOT_TEXT}.") from None
 
 
-def read_text(path: Path, *, keep_line_ends: bool = False) -> str:
+def read_text(path: Path, *, keep_line_ends: bool = False, lossy: bool = False) -> str:
     """A whole text file, without its byte-order mark.
 
     Args:
         path: A file in UTF-8, or in UTF-16 with a mark. It may be gzipped; `-` is standard input.
         keep_line_ends: Leave carriage returns as they are. By default every line ends in `\\n`.
+        lossy: Read bytes that are not UTF-8 as `?`, for source code, where they are in comments.
 
     Raises:
         InputError: The file cannot be read, is too large, or is not text. The message names it.
     """
     with open_bytes(path) as stream:
         text = decode(stream).read(MAX_RECORD_CHARS + 1)
+    if lossy:
+        text = text.encode(errors="replace").decode()
     require_text(text, path, 1)
     return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")

@@ -25,6 +25,8 @@ def check_importers(recipe: Recipe) -> None:
         if name := source.importer:
             importer: type[Importer[Any]] = registry.load_class("importers", name, Importer)
             parse_options(importer.options_type, source.options, name)
+            absent = "" if Path(source.path or "").expanduser().exists() else ", and does not exist"
+            _note(f"{source.path} is not imported in a dry run{absent}.")
 
 
 def imported_rows(source: Source, recipe: Recipe) -> list[TaskRow]:

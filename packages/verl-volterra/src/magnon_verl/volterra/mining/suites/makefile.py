@@ -100,7 +100,7 @@ def _files_beside(makefile: Path, checkout: Checkout) -> dict[str, str]:
             name = file.relative_to(makefile.parent).as_posix()
             if re.match(FILE_NAME, name) and file.stat().st_size <= _MOST_FILE_BYTES:
                 try:
-                    files[name] = read_text(file)
+                    files[name] = read_text(file, lossy=True)
                 except InputError as error:
                     raise Unusable("cannot be read", str(error)) from None
     return files
