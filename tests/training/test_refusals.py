@@ -194,3 +194,8 @@ def test_a_run_resumes_though_its_shipped_recipe_has_gained_settings(order, name
     assert prepare(upgraded, run, dry_run=True, accept_new_versions=True).resumed_from.step == 1
     with pytest.raises(InputError, match=r"setting of a reward changed from .*format\.reasoning"):
         prepare(shipped, run, dry_run=True, accept_new_versions=True)
+
+
+def test_a_task_that_does_not_fit_the_recipes_weights_is_told_where_they_come_from(order):
+    with pytest.raises(InputError, match=r"does not fit envs\.math.*recipe's reward_config"):
+        order({"reward_config.envs.math.weight": 1})

@@ -26,6 +26,10 @@ from magnon_verl.core.trainer.rollout.training_data import stage_training_data
 
 _STACK = {"verl", "torch", "transformers", "ray", "vllm", "transferqueue"}
 _TRIED_TASKS = 3
+_WEIGHTS_HINT = (
+    "The weights in the recipe's reward_config choose the rewards of every task. To keep each "
+    "task's own reward, use a recipe that gives no weight."
+)
 # A checkpoint restores these, whatever the configuration says.
 _OPTIMIZER_STATE = (".optim.lr", ".optim.betas", ".optim.weight_decay")
 
@@ -117,7 +121,9 @@ def _check_rewards(recipe: Recipe, tasks: Tasks | None, dry_run: bool) -> dict[s
                 if recipe.env.search_calls and row.env:
                     require_snapshots(row)
             except (InputError, TaskError) as error:
-                raise InputError(f"The task {row.id}: {error}") from None
+                is_reassigned = isinstance(error, TaskError) and row.reward == recipe.reward_weights
+                hint = f". {_WEIGHTS_HINT}" if is_reassigned else ""
+                raise InputError(f"The task {row.id}: {error}{hint}") from None
             by_judge.setdefault(" ".join(_judges(row)), []).append(row)
         for similar in () if dry_run else by_judge.values():
             _try_tasks(scorer, similar[:_TRIED_TASKS])
