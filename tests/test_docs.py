@@ -86,3 +86,13 @@ def test_the_architecture_page_names_each_of_cores_folders():
 def test_links_lead_to_files(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text())):
         assert (page.parent / target).exists(), target
+
+
+@pages
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", BLOCK.sub("", page.read_text()))
+    for file, anchor in links:
+        text = (page.parent / file if file else page).read_text()
+        headings = re.findall(r"^#+ (.*)", BLOCK.sub("", text).lower(), re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+        assert anchor in anchors, f"{file}#{anchor}"
