@@ -108,7 +108,8 @@ def test_a_wrong_grid_is_sent_back_with_the_clues_that_it_breaks(play):
         (f"</answer>{GRID}", "pass", 0.95),
         (GRID.replace("</answer>", "</code>"), "fail", 0),
         (f"<think>{GRID}</think>", "fail", 0),
-        ("<answer>1: Ann, Bo, green tea\n2: Ann, Bo, tea</answer>", "fail", 0.1),
+        ("<answer>1: Ann, Bo, green tea\n2: Ann, Bo, tea</answer>", "fail", 0),
+        ("<answer>1: Ann, tea\n2: Bo, green tea</answer>", "fail", 0),
     ],
 )
 def test_mismatched_tags_lose_format_credit(play, turn, status, score):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from types import ModuleType
 
@@ -16,6 +17,7 @@ from magnon_verl.envs.maths.extraction import (
     with_signs,
 )
 from magnon_verl.envs.maths.notation import Written, read
+from magnon_verl.envs.maths.restating import restated
 from magnon_verl.envs.maths.statements import names_agree, with_symbols
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d(?::\d\d)?)")
@@ -52,7 +54,8 @@ def grade(gold: Written, response: str) -> Verdict:
         statement = value_in(sentence) or statement
     elif gold.words is None and is_prose(statement) and not read(statement).name:
         statement = value_in(statement) or statement
-    if is_right(gold, read(_without_choice(gold, statement))):
+    statement_alone = _without_choice(gold, statement)
+    if is_right(gold, read(statement_alone)) or _is_restated(gold, statement_alone):
         return Verdict.passed()
     return Verdict.fail("mismatch", f"The final answer was read as `{statement}`, which is wrong.")
 
@@ -70,6 +73,25 @@ def is_right(gold: Written, given: Written) -> bool:
     if gold.unit == given.unit:
         return False
     return "%" in (gold.unit, given.unit) and _agree(_as_share(gold), _as_share(given))
+
+
+def _is_restated(gold: Written, statement: str) -> bool:
+    """The first of two equal values counts, unless the task asks for the unit of the second."""
+    both = restated(statement)
+    if both is None:
+        return False
+    given = both.first
+    if len(both.second) == 1 and gold.unit and gold.unit == both.second[0].unit != given.unit:
+        given = replace(both.second[0], name=given.name)
+    return is_right(gold, given) and both.holds(_value)
+
+
+def _value(answer: Written) -> float | None:
+    answer = Written(answer.formula.rpartition("=")[2].strip())
+    if answer.number is not None:
+        return float(answer.number) if abs(answer.number) < sys.float_info.max else None
+    value: float | None = _symbolic().real_value(answer.formula)
+    return value
 
 
 def _without_choice(gold: Written, statement: str) -> str:

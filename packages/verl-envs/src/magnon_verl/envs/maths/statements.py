@@ -30,8 +30,13 @@ _CONNECTIVE = re.compile(
 _IMPLIES = re.compile(r"\\(?:implies|iff|therefore|(?:Longr|R|Leftr)ightarrow)(?![A-Za-z])")
 _LINES = re.compile(r"\\(?:begin|end)\{(?:aligned|align\*?|gathered|cases|array)\}(?:\{[lcr]+\})?")
 _GAP = re.compile(r"\\q?quad|\\\\|\n")
-_NEXT_EQUATION = re.compile(
-    rf"(=[^=A-Za-z,]*[\d)]) +(?=(?:{_WORDS}|{_LETTER}'*+(?:\([^()=]*\))?) ?=)"
+_NEXT_NAME = rf"(?=(?:{_WORDS}|{_LETTER}'*+(?:\([^()=]*\))?) ?=)"
+_NEXT_EQUATION = re.compile(rf"(=[^=A-Za-z,]*[\d)]) +{_NEXT_NAME}")
+# LaTeX ignores a plain space, so r = \frac{1}{2} d = 5 is a chain. A written space parts two.
+_SPACE = r"\\[,;: ]|\\(?:thin|en)space|~"
+_CONSTANT = rf"(?:{_SPACE}|{TEXT}\{{[^{{}}]*\}}|\\(?:[dt]?frac|sqrt|pi|circ|%)|[^=A-Za-z,\\~])+?"
+_SPACED_EQUATION = re.compile(
+    rf"(={_CONSTANT}(?:(?<=[\d}})%])|(?<=\\pi)|(?<=\\circ)))(?: *(?:{_SPACE}))++ *+{_NEXT_NAME}"
 )
 _UNKNOWNS = ("x", "y", "z", "n")
 _SYMBOL = "q_{{{}}}"
@@ -58,6 +63,7 @@ def with_commas(text: str) -> str:
     unwrapped = _LINES.sub("", text)
     if _LINES.match(text.strip()):
         text = unwrapped.replace("&", "")
+    text = _SPACED_EQUATION.sub(r"\1\\quad ", text)
     joined = ""
     for part in filter(None, split_outside_brackets(text, _GAP.pattern)):
         ends = "=" in joined and re.search(r"[\w})\]]\Z", joined) and not _ends_in_link(joined)

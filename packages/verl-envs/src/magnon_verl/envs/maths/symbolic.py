@@ -30,6 +30,7 @@ _SIDE_BY_SIDE = re.compile(r"(?<![\w^])\d+ +\d")
 _SET_BUILDER = re.compile(
     r"\\\{ ?[a-z] ?(?:\\in ?(?:\\mathbb ?\{?)?([RZ])\}?)? ?(?:\\mid|\\vert|\\colon|[|:])(.+)\\\}"
 )
+_REALS_WITHOUT = re.compile(r"\\mathbb ?\{?R\}? ?(?:\\setminus|\\backslash|-) ?(.+)")
 _INEQUALITY = re.compile(r"[<>]|\\(?:[lgn]eq?|[lg]t)(?![a-z])")
 _DIGITS = 120
 _DEEPEST = 16
@@ -51,6 +52,11 @@ def parsed(formula: str) -> Any:
         return None
     if built := _SET_BUILDER.fullmatch(formula):
         return _built_set(built[2].strip(), whole_numbers=built[1] == "Z")
+    if rest := _REALS_WITHOUT.fullmatch(formula):
+        left_out = parsed(rest[1])
+        if isinstance(left_out, sympy.Expr):
+            left_out = sympy.FiniteSet(left_out)
+        return sympy.Reals - left_out if isinstance(left_out, sympy.Set) else None
     for separator in (re.escape(OR), re.escape(AND), r"[,;](?!\d{3}\b)"):
         parts = split_outside_brackets(formula, separator)
         if len(parts) > 1 and _INEQUALITY.search(formula):
@@ -67,6 +73,15 @@ def parsed(formula: str) -> Any:
     if OR in formula and "," not in formula and len(_assigned(found[0])) > 1:
         return sympy.Or(*found[0].args)
     return found[0]
+
+
+def real_value(formula: str) -> float | None:
+    """The formula's value, if it is a real number."""
+    found = parsed(formula)
+    if not isinstance(found, sympy.Expr):
+        return None
+    value = _exact(found).evalf()
+    return float(value) if value.is_Number and value.is_finite else None
 
 
 def _assigned(value: Any) -> set[str]:

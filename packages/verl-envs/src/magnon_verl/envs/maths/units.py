@@ -1,5 +1,6 @@
 """Tells the unit at the end of an answer from a last variable, and from words that change it."""
 
+import math
 import re
 from collections import Counter
 from string import ascii_lowercase
@@ -37,6 +38,22 @@ _SPELLINGS = (
     *("pa pascal", "kpa", "atm", "ev", "cal calorie", "kcal", "rpm"),
 )
 _UNITS = {spelling: names.split()[0] for names in _SPELLINGS for spelling in names.split()}
+_SIZES: dict[str, dict[str, float]] = {
+    "time": {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "day": 86_400, "week": 604_800},
+    "calendar": {"month": 1, "yr": 12},
+    "length": {"nm": 1e-9, "mm": 1e-3, "cm": 1e-2, "dm": 0.1, "m": 1, "km": 1e3}
+    | {"in": 0.0254, "ft": 0.3048, "yd": 0.9144, "mi": 1609.344},
+    "mass": {"mg": 1e-3, "g": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237},
+    "capacity": {"ml": 1e-3, "l": 1, "gal": 3.785411784},
+    "angle": {"rad": 1, "circ": math.pi / 180},
+    "money": {"cent": 0.01, "dollar": 1},
+    "energy": {"J": 1, "kj": 1e3, "cal": 4.184, "kcal": 4184, "kwh": 3.6e6},
+    "force": {"N": 1, "kn": 1e3},
+    "power": {"W": 1, "kw": 1e3},
+    "frequency": {"hz": 1, "khz": 1e3, "mhz": 1e6},
+    "pressure": {"pa": 1, "kpa": 1e3, "atm": 101_325},
+}
+_MEASURES = {unit: (kind, size) for kind, sizes in _SIZES.items() for unit, size in sizes.items()}
 _SHORTHANDS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -112,6 +129,20 @@ def known_unit(words: str) -> str | None:
     money = [unit for unit in powers if unit in ("dollar", "cent", "euro")]
     spelt = [unit if power == 1 else f"{unit}^{power}" for unit, power in sorted(powers.items())]
     return " ".join(money or spelt) or None
+
+
+def in_base_units(unit: str) -> tuple[dict[str, int], float]:
+    """What a unit from `known_unit` measures, and its size: `km` is a length of 1000."""
+    if unit == "%":
+        return {}, 0.01
+    dimension: Counter[str] = Counter()
+    size = 1.0
+    for factor in unit.split():
+        name, _, power = factor.partition("^")
+        kind, scale = _MEASURES.get(name, (name, 1))
+        dimension[kind] += int(power or 1)
+        size *= scale ** int(power or 1)
+    return dict(dimension), size
 
 
 def bears_on_value(word: str) -> bool:

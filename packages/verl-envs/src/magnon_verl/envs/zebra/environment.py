@@ -80,7 +80,7 @@ class ZebraEnv(MultiTurnEnv[ZebraTask]):
         return Reply(self._solved([messages[-1].content]).feedback, -_RETRY_COST)
 
     def verdict(self, turns: Sequence[str]) -> Verdict:
-        return Rubric(solved=(self._solved, 0.9), format=(_ANSWER.format_reward, 0.1))(turns)
+        return Rubric(solved=(self._solved, 0.9), format=(self._format, 0.1))(turns)
 
     def trivial_answers(self, solution: Sequence[str] | None) -> Iterable[WrongEpisode]:
         everything = ", ".join(self.prepared)
@@ -92,6 +92,10 @@ class ZebraEnv(MultiTurnEnv[ZebraTask]):
         for a, b in rng.sample(pairs, len(pairs)):
             swapped = {**self.prepared, a: self.prepared[b], b: self.prepared[a]}
             yield WrongEpisode((written(self.task, swapped),), f"{a} and {b} swapped")
+
+    def _format(self, turns: Sequence[str]) -> float:
+        """Tags take no reading of the puzzle, so they earn nothing around a wrong grid."""
+        return _ANSWER.format_reward(turns) if self._solved(turns).status == "pass" else 0.0
 
     def _solved(self, turns: Sequence[str]) -> Verdict:
         """The feedback holds only what the model could work out from the clues."""
