@@ -157,3 +157,9 @@ def test_the_rows_of_a_mix_are_tagged_with_their_source(recipe):
             ("one", "one.jsonl"),
             ("two", "two.jsonl"),
         }
+
+
+def test_a_source_of_a_mix_that_is_all_held_out_gets_a_warning(recipe, jsonl, caplog):
+    jsonl([{"id": "s", "reward": "format", "prompt": "p"}], "single.jsonl")
+    prepare(recipe({"dataset": ["one.jsonl", "single.jsonl"]}), RunWriter("run"), dry_run=True)
+    assert "Source 2 of the mix has no task left to train on." in caplog.text

@@ -184,6 +184,8 @@ def _mixed(parts: list[Splits], weights: Sequence[float]) -> list[Splits]:
     scale = max(len(part["train"]) / weight for part, weight in zip(parts, weights, strict=True))
     mixed: list[Splits] = []
     for number, (part, weight) in enumerate(zip(parts, weights, strict=True), 1):
+        if not part["train"]:
+            log.warning("Source %d of the mix has no task left to train on.", number)
         prefix = f"{number}/" if clash else ""
         each, more = divmod(round(scale * weight), max(len(part["train"]), 1))
         train = [
