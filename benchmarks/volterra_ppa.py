@@ -3,6 +3,7 @@
 import gzip
 import re
 import tempfile
+import time
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -67,8 +68,11 @@ def experts():
                 lines.append((f"`{row.id}`", "error", "", "", "", ""))
                 continue
             preparing.append(seconds)
-            expert, seconds = timed(judged, reward, prepared, row.solution)
-            gain = f"{expert.details['gain']:+.0%}" if expert.status == "pass" else ""
+            # Not CPU time: a solver that is stopped at its limit takes that with it.
+            started = time.monotonic()
+            expert = judged(reward, prepared, row.solution)
+            seconds = time.monotonic() - started
+            gain = f"{expert.details['gain']:+z.0%}" if expert.status == "pass" else ""
             copied = ""
             if row.id in SMALL:
                 reference = prepared.checker.reference
@@ -81,7 +85,7 @@ def experts():
             score, took = f"{expert.score:.2f}", f"{seconds:.1f}"
             lines.append((f"`{row.id}`", expert.reason, gain, score, took, copied))
             print(lines[-1], flush=True)
-    header = ("design", "expert's version", "area saved", "score", "CPU s", "reworded copy")
+    header = ("design", "expert's version", "area saved", "score", "wall s", "reworded copy")
     publish("ppa_experts", header, lines)
     costs = [
         ("bare Yosys, with no proof", theirs),
