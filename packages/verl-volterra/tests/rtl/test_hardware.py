@@ -164,3 +164,18 @@ def test_a_fifo_with_names_of_its_own_that_does_not_write_in_reset_is_proved(see
     checker = Checker(EquivTask(top="fifo", reference=reference, survives_reset=False), 20)
     assert checker.judge(answer).reason == "proved"
     assert checker.judge(answer.replace("<= din", "<= din | 1")).reason == "mismatch"
+
+
+@pytest.mark.parametrize("declared", ["p, q", "q, p"])
+@pytest.mark.parametrize("product", ["p * q", "q * p"])
+def test_a_product_of_renamed_registers_is_proved_in_either_order(declared, product):
+    def design(x, y, declared, product):
+        return f"""module m(input clk, input [11:0] a, b, output reg [23:0] z);
+            reg [11:0] {declared};
+            always @(posedge clk) begin {x} <= a; {y} <= b; z <= {product}; end endmodule"""
+
+    checker = Checker(EquivTask(top="m", reference=design("u", "v", "u, v", "u * v")), 5)
+    assert checker.judge(design("p", "q", declared, product)).reason == "proved"
+    assert checker.judge(design("q", "p", declared, product)).reason == "proved"
+    rare = design("p", "q", declared, f"{product} + (p == 12'habc && q == 12'h123)")
+    assert checker.judge(rare).reason != "proved"

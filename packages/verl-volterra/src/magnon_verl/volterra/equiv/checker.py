@@ -162,7 +162,7 @@ class Checker:
             if self._prover.matches(circuit):
                 return PROVED
             if self._prover.is_complete and not circuit.black_boxes:
-                outcome = self._prover.compare(circuit, literals(answer.text))
+                outcome = self._prover.compare(circuit, netlist, literals(answer.text))
                 return outcome if self.is_provable or outcome.reason == "mismatch" else None
         return None
 

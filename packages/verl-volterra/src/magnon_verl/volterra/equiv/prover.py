@@ -86,9 +86,9 @@ class Prover:
                     return set()
         return set(unseen.values())
 
-    def circuit_of(self, netlist: Netlist) -> Circuit:
+    def circuit_of(self, netlist: Netlist, aig: Aig | None = None) -> Circuit:
         """An answer's gates, in a graph that has the reference's too. Raises `TooLarge`."""
-        circuit = gates.build(netlist, self._circuit.aig.copy())
+        circuit = gates.build(netlist, aig or self._circuit.aig.copy())
         circuit = leeway.with_ports_of(circuit, self.inputs.interface)
         if not self._task.initial_values:
             circuit = leeway.powered_up_as(circuit, self._circuit)
@@ -104,7 +104,7 @@ class Prover:
             return False
         return solver.is_never_true(cut, _MATCHING_SHARE * self._cpu_s)
 
-    def compare(self, answer: Circuit, numbers: Sequence[int]) -> Outcome:
+    def compare(self, answer: Circuit, netlist: Netlist, numbers: Sequence[int]) -> Outcome:
         """Compare from reset. `numbers` are those in the answer's text. Raises `TooLarge`."""
         assert self._simulator
         ours = self._simulator
@@ -115,8 +115,9 @@ class Prover:
         theirs = Simulator(machine(answer, self.inputs, ours.machine.pulsed))
         if fault := self._fault(ours, theirs, self._quick, expected):
             return Outcome("mismatch", fault)
-        if renamed := pairing.paired(self._circuit, answer, ours, theirs, self._quick):
-            if self.matches(renamed):
+        if names := pairing.partners(self._circuit, answer, ours, theirs, self._quick):
+            renamed = pairing.renamed(answer, names)
+            if self.matches(self._multiplied_alike(netlist, answer, names) or renamed):
                 return PROVED
             theirs = Simulator(machine(renamed, self.inputs, ours.machine.pulsed))
         whole = miter.from_reset(ours.machine, theirs.machine, self.inputs)
@@ -137,6 +138,16 @@ class Prover:
                 feedback = f"`{name}` changes too rarely to simulate, and is not proved to match."
                 return outcome or Outcome("unproved", feedback)
         return Outcome("simulated", f"Not proved; no difference in {LANES} runs of {count} steps.")
+
+    def _multiplied_alike(
+        self, netlist: Netlist, answer: Circuit, names: dict[int, int]
+    ) -> Circuit | None:
+        """An answer with a multiplier, built anew: its operands' order follows their variables."""
+        if all(cell.type != "$mul" for cell in netlist.cells):
+            return None
+        aig = answer.aig.copy()
+        aig.alias(names)
+        return self.circuit_of(netlist, aig)
 
     def _search(
         self, ours: Simulator, theirs: Simulator, problem: miter.Miter, share: float

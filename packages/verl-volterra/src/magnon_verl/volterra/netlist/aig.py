@@ -46,6 +46,11 @@ class Aig:
             self.fanins.append(None)
         return self._variables[name]
 
+    def alias(self, variables: Mapping[int, int]) -> None:
+        """From now on, the name of each of these variables stands for the one that it maps to."""
+        for old, new in variables.items():
+            self._variables[self.names[old]] = new
+
     def both(self, a: int, b: int) -> int:
         """AND."""
         if a > b:
