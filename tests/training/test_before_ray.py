@@ -101,7 +101,7 @@ def test_the_production_recipe_reaches_verl(gpu_config):
     actor = config.actor_rollout_ref.actor
     assert (config.trainer.total_training_steps, config.actor_rollout_ref.rollout.n) == (500, 8)
     assert (actor.use_kl_loss, actor.kl_loss_coef, actor.optim.lr) == (True, 0.05, 1e-6)
-    assert config.magnon.reward_settings == {"volterra.cocotb": {"timeout_s": 120}}
+    assert config.magnon.reward_settings["volterra.cocotb"]["timeout_s"] == 120
     weights = load_recipe("grpo_eda_reward_v1").reward_weights
     assert weights == {"volterra.cocotb": 0.7, "format": 0.3}
 

@@ -25,9 +25,12 @@ def doctor(folder, *words):
     return result, states
 
 
-@pytest.mark.training
 @pytest.mark.parametrize(
-    ("words", "engine"), [((), "one process"), (("cluster.cpu_ranks=2",), "fsdp2 on 2 ranks")]
+    ("words", "engine"),
+    [
+        pytest.param(("cluster.cpu_ranks=2",), "fsdp2 on 2 ranks", marks=pytest.mark.training),
+        pytest.param((), "one process", marks=pytest.mark.recipe),
+    ],
 )
 def test_it_passes_on_a_cpu_and_leaves_nothing_behind(tmp_path, words, engine):
     result, states = doctor(tmp_path, "cluster.device=cpu", *words)

@@ -186,7 +186,8 @@ def test_progress_goes_to_standard_error_and_the_result_to_standard_output(story
     line = r"step 12/12  pass +\d+%  reward [\d.]+  volterra.cocotb [\d.]+  format [\d.]+  \S+ left"
     assert re.search(line, story.last.stderr)
     assert "Warning" not in story.last.stderr
-    before, after, model = story.last.stdout.splitlines()
+    before, after, *by_tag, model = story.last.stdout.splitlines()
+    assert all(line.startswith("  by ") for line in by_tag)
     assert before.startswith("Held-out pass rate before: ")
     assert after.startswith("Held-out pass rate after 12 steps: ")
     assert model == f"Model: {story.run.summary().model}"
