@@ -154,6 +154,25 @@ def test_what_vllm_would_refuse_is_refused_first(planned, refused_by_vllm):
         planned(overrides, gpus=4)
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("dtype", "bf16", "dtype to be one of bfloat16"),
+        ("max_num_seqs", 0, "max_num_seqs to be 1 or more"),
+        ("max_model_len", 257, "max_model_len to be 256 at most"),
+        ("max_model_len", 19, "below the 20 tokens .* would count as finished"),
+    ],
+)
+def test_an_engine_setting_that_cannot_work_is_refused(planned, key, value, message):
+    with pytest.raises(InputError, match=message):
+        planned({f"verl.actor_rollout_ref.rollout.{key}": value})
+
+
+def test_frozen_weights_need_no_host_memory_for_an_optimizer(planned):
+    with pytest.raises(InputError, match="in 124 GiB of host memory"):
+        planned(REAL_LENGTHS | {"lora.rank": 16}, qwen("32B"), 2)
+
+
 def test_an_adapter_on_an_untied_output_layer_is_refused_under_fsdp(planned):
     with pytest.raises(InputError, match="lm_head cannot take an adapter"):
         planned({"lora.rank": 2, "lora.modules": ["q_proj", "lm_head"]})

@@ -165,7 +165,8 @@ def _candidates(start: MemoryPlan, free: set[str]) -> Iterator[MemoryPlan]:
 def _explain(start: MemoryPlan, free: set[str]) -> str:
     *_, last = _candidates(start, free)
     if last.updating > last.capacity:
-        problem = f"an update needs about {_gib(last.updating)} on each of {last.shards}"
+        where = f"each of {last.shards}" if last.shards > 1 else "one"
+        problem = f"an update needs about {_gib(last.updating)} on {where}"
     elif last.sampler_needs > last.sampler_share * last.capacity:
         share = _gib(last.sampler_share * last.capacity)
         problem = f"vLLM needs about {_gib(last.sampler_needs)}, and its share is {share}"
@@ -202,7 +203,8 @@ def _remedies(start: MemoryPlan, free: set[str]) -> Iterator[tuple[str, MemoryPl
     yield f"training.micro_batch_tokens={start.longest}", shorter
     if shape.trained == shape.parameters:
         yield "lora.rank=16", replace(start, shape=replace(shape, trained=shape.parameters // 100))
-    host = _gib(16 * shape.parameters * (1 + start.has_critic))
+    values = shape.parameters + 3 * shape.trained + 4 * shape.parameters * start.has_critic
+    host = _gib(start.weight_bytes * values)
     on_host = replace(start, offload_policy=True)
     yield f"verl.{_ENGINE}.offload_policy=true (slow, in {host} of host memory)", on_host
 

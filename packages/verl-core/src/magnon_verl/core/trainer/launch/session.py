@@ -21,7 +21,7 @@ from magnon_verl.core.trainer.launch.model_settings import model_settings
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 from magnon_verl.core.trainer.launch.steering_checks import staged_sets
 from magnon_verl.core.trainer.launch.verl_config import build_config
-from magnon_verl.core.trainer.launch.vllm_checks import check_gpu
+from magnon_verl.core.trainer.launch.vllm_checks import check_context, check_gpu
 from magnon_verl.core.trainer.losses.batch import length
 from magnon_verl.core.trainer.rollout.prompts import Example, PromptEncoder
 from magnon_verl.core.trainer.rollout.solutions import solution_examples
@@ -97,6 +97,8 @@ class Session:
                 f"training.max_prompt_tokens and max_response_tokens add up to {longest}, but "
                 f"{recipe.base_model} reads {context} tokens at most."
             )
+        if self._hardware.device == "gpu":
+            check_context(self.config.actor_rollout_ref.rollout, model.hf_config)
         rows = {d.split: [row for _, row in read_tasks(d.path)] for d in self._spec.run.data}
         splits = (*rows.values(), *staged_sets(recipe, self._spec.run))
         lengths = [(_prompt_length(row, encoder), row.id) for split in splits for row in split]

@@ -14,6 +14,7 @@ from magnon_verl.core.trainer.launch.model_shape import ModelShape
 
 _ROLLOUT = "verl.actor_rollout_ref.rollout"
 _FIRST_WITH_BFLOAT16 = (8, 0)
+_DTYPES = ("bfloat16", "float16", "float32", "auto", "half", "float")
 
 
 def check_rollout(rollout: Any) -> None:
@@ -31,6 +32,8 @@ def check_rollout(rollout: Any) -> None:
         _require(whole, f"{prefix}.top_k", "a whole number, or -1 for all tokens")
     share = rollout.gpu_memory_utilization
     _require(0 < share <= 1, f"{_ROLLOUT}.gpu_memory_utilization", "above 0, and 1 at most")
+    _require(rollout.dtype in _DTYPES, f"{_ROLLOUT}.dtype", f"one of {', '.join(_DTYPES)}")
+    _require(rollout.max_num_seqs >= 1, f"{_ROLLOUT}.max_num_seqs", "1 or more")
     _require(
         rollout.max_num_batched_tokens >= rollout.max_num_seqs,
         f"{_ROLLOUT}.max_num_batched_tokens",
@@ -41,6 +44,13 @@ def check_rollout(rollout: Any) -> None:
         f"{_ROLLOUT}.max_model_len",
         f"above training.max_prompt_tokens ({rollout.prompt_length})",
     )
+    longest = rollout.prompt_length + rollout.response_length
+    if (rollout.max_model_len or longest) < longest:
+        raise InputError(
+            f"{_ROLLOUT}.max_model_len is below the {longest} tokens of a prompt and its response, "
+            "so answers that vLLM cut short would count as finished. Leave it unset, and lower "
+            "training.max_response_tokens."
+        )
     if rollout.engine_kwargs.vllm and find_spec("vllm"):
         _check_engine_arguments(rollout.engine_kwargs.vllm)
 
@@ -58,6 +68,14 @@ def check_division(rollout: Any, shape: ModelShape) -> None:
             f"divide {shape.heads} attention heads and {shape.kv_heads} key-value heads among so "
             f"many GPUs. It can be {sizes}."
         )
+
+
+def check_context(rollout: Any, hf_config: Any) -> None:
+    """VeRL's server does not start with a longer context than the model's."""
+    context = getattr(hf_config.get_text_config(), "max_position_embeddings", None)
+    if context and rollout.max_model_len:
+        at_most = f"{context} at most, which is the model's context"
+        _require(rollout.max_model_len <= context, f"{_ROLLOUT}.max_model_len", at_most)
 
 
 def check_gpu(rollout: Any, gpu: Gpu) -> None:
