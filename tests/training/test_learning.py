@@ -8,11 +8,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, MistralConfig, Qwen2Config
 
+from magnon_verl.core.machinery.readers.verl_rows import to_verl
 from magnon_verl.core.protocol.rows import TaskRow
 from magnon_verl.core.protocol.verdict import Verdict
 from magnon_verl.core.trainer.cpu.prefix_tree import response_logits
 from magnon_verl.core.trainer.cpu.sampling import Request, sample
 from magnon_verl.core.trainer.rollout.agent_loop import TaskLoop, Trajectory
+from magnon_verl.core.trainer.rollout.sample_buffer import Outbox, SampleBuffer, policy_metrics
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
 from magnon_verl.core.trainer.verl.advantages import group_advantages
 
@@ -36,6 +38,35 @@ def test_a_group_with_nothing_to_compare_gets_exactly_no_advantage():
     found = advantages([0.9, *[0.3] * 7, 1.0, 0.0], ["lone", *["equal"] * 7, "pair", "pair"])
     assert found[:8] == [0] * 8
     assert found[8:] == pytest.approx([2**-0.5, -(2**-0.5)], abs=1e-4)
+
+
+def test_entropy_is_the_mean_surprise_of_a_steps_sampled_tokens():
+    async def roll_out(_):
+        log_probs = [-1.0, -9.0, -2.0]
+        return Trajectory([1], [2, 3, 4], [1, 0, 1], log_probs, "a", "stop", Verdict.passed())
+
+    outbox, buffer = Outbox(), SampleBuffer(group_size=1, prompts_per_step=1)
+    loop = object.__new__(TaskLoop)
+    loop.context = SimpleNamespace(settings=GlueSettings(), outbox=outbox)
+    loop.rollout_config = SimpleNamespace(seed=0)
+    vars(loop).update(roll_out=roll_out, _generating_s=0, _weight_versions={})
+    fields = to_verl(TaskRow(id="t", reward="format", prompt="p", task={}), 0)
+    fields |= {"raw_prompt": fields.pop("prompt"), "index": 0, "session_id": 0, "global_steps": 1}
+    asyncio.run(loop.run({}, **fields))
+    buffer.receive(outbox.take())
+    outbox.add_log_probs([-6.0])  # as from another worker
+    buffer.receive(outbox.take())
+    assert buffer.take_entropy() == {"policy/entropy": 3.0}
+    asyncio.run(loop.run({}, validating=True, **fields))
+    buffer.receive(outbox.take())
+    assert buffer.take_entropy() == {}
+
+
+def test_the_samplers_mismatch_comes_from_whichever_pass_compared_the_two():
+    update = {"actor/ppo_kl": -0.5}
+    assert policy_metrics(update) == {"policy/sampler_kl": 0.5}
+    assert policy_metrics(update | {"rollout_corr/k3_kl": 0.0}) == {"policy/sampler_kl": 0}
+    assert policy_metrics({}) == {}
 
 
 @pytest.mark.parametrize("score", [float("nan"), float("inf"), None])

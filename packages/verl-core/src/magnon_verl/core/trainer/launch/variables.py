@@ -39,6 +39,9 @@ def worker_variables(spec: RunSpec, hardware: Hardware) -> dict[str, str]:
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_RUN_GROUP": spec.run.run_id,
         }
+    if hardware.sharded:
+        # Huge pages for torch's large tensors. A step's are otherwise paged in 4 KiB at a time.
+        defaults["THP_MEM_ALLOC_ENABLE"] = "1"
     if hardware.device == "cpu":
         defaults |= {"OMP_NUM_THREADS": "1", "TQ_NUM_THREADS": "1"}
     chosen = {

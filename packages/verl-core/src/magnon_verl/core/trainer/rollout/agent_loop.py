@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any
 from uuid import uuid4
 
@@ -166,6 +167,9 @@ class TaskLoop(AgentLoopBase):
             self.context.outbox.add(record, member, validating=self.validating)
         if reward is None and not self.validating:
             raise Dropped(f"{row.id}: {verdict.reason}: {verdict.feedback}")
+        if not self.validating:
+            sampled = compress(trajectory.log_probs, trajectory.response_mask)
+            self.context.outbox.add_log_probs(list(sampled))
         seconds = time.monotonic() - started
         # One search for each group at most, and none where the policy needs no help.
         stuck = member == 0 and verdict.status != "pass" and not self.validating

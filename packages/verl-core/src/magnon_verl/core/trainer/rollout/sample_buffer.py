@@ -22,6 +22,9 @@ class Delivery:
     """Each with its number within its group."""
     validation: list[SampleRecord] = field(default_factory=list)
     fault: MagnonError | None = None
+    surprise: float = 0.0
+    """The summed negative log-probability of `tokens` tokens that were sampled for training."""
+    tokens: int = 0
 
 
 class Outbox:
@@ -36,6 +39,11 @@ class Outbox:
             self._delivery.validation.append(record)
         else:
             self._delivery.training.append((record, member))
+
+    def add_log_probs(self, log_probs: Sequence[float]) -> None:
+        """Count tokens that were sampled for training towards the sampler's entropy."""
+        self._delivery.surprise -= sum(log_probs)
+        self._delivery.tokens += len(log_probs)
 
     def add_fault(self, fault: BaseException) -> None:
         """Note that sampling itself has failed. Only the first fault is kept."""
@@ -67,12 +75,15 @@ class SampleBuffer:
         self._groups: dict[str, dict[int, SampleRecord]] = defaultdict(dict)
         self._validation: list[SampleRecord] = []
         self._skipped = 0
+        self._surprise, self._tokens = 0.0, 0
 
     def receive(self, delivery: Delivery) -> None:
         """Keep a worker's records. Raises if sampling has failed there."""
         if delivery.fault:
             raise delivery.fault
         self._validation += delivery.validation
+        self._surprise += delivery.surprise
+        self._tokens += delivery.tokens
         for record, member in delivery.training:
             self._groups[record.group][member] = record
             self._recent.append(record)
@@ -82,6 +93,12 @@ class SampleBuffer:
         norms = [metrics.get(f"{model}/grad_norm", 0.0) for model in ("actor", "critic")]
         self._skipped = 0 if all(map(math.isfinite, norms)) else self._skipped + 1
         return {"training/update_skipped": float(self._skipped > 0)}
+
+    def take_entropy(self) -> dict[str, float]:
+        """The mean surprise of the tokens since the last call estimates the sampler's entropy."""
+        found = {"policy/entropy": self._surprise / self._tokens} if self._tokens else {}
+        self._surprise, self._tokens = 0.0, 0
+        return found
 
     def take_validation(self) -> list[SampleRecord]:
         """The answers to held-out tasks since the last call."""
@@ -118,6 +135,18 @@ class SampleBuffer:
                 "Training stopped because nearly every answer ran out of tokens and was masked. "
                 "Raise training.max_response_tokens, or set training.truncated=fail."
             )
+
+
+def policy_metrics(metrics: Mapping[str, float]) -> dict[str, float]:
+    """The sampler's mismatch and the clipped share, under one name however VeRL is set up."""
+    found: dict[str, float] = {}
+    # Where VeRL takes the sampler's log-probabilities on trust, only the update compares the two.
+    mismatch = metrics.get("rollout_corr/k3_kl", metrics.get("actor/ppo_kl"))
+    if mismatch is not None:
+        found["policy/sampler_kl"] = abs(mismatch)
+    if "actor/pg_clipfrac" in metrics:
+        found["policy/clipped_share"] = metrics["actor/pg_clipfrac"]
+    return found
 
 
 def reward_metrics(groups: Sequence[Sequence[SampleRecord]]) -> dict[str, float]:

@@ -27,19 +27,20 @@ def group_advantages(
     their rounding error over 1e-6.
     """
     normalise = config.get("norm_adv_by_std_in_grpo", True) if config else True
-    turn, to_come = _rewards_to_come(token_level_rewards.detach(), response_mask.bool())
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for row, group in enumerate(index):
         groups[group].append(row)
-    by_turn = torch.zeros_like(to_come)
+    advantages = torch.zeros_like(token_level_rewards)
+    # A group at a time, because a temporary the size of a whole step costs more than its sums do.
     for rows in groups.values():
-        found = to_come[rows]
-        varied = found.amax(dim=0) - found.amin(dim=0) > _EPSILON
+        sampled = response_mask[rows].bool()
+        turn, to_come = _rewards_to_come(token_level_rewards[rows].detach(), sampled)
+        varied = to_come.amax(dim=0) - to_come.amin(dim=0) > _EPSILON
         if varied.any():
             # One scale for the group, so that a turn with little at stake counts for little.
-            scale = found.std(dim=0).max() + _EPSILON if normalise else 1.0
-            by_turn[rows] = (found - found.mean(dim=0)) * varied / scale
-    advantages = by_turn.gather(1, turn) * response_mask
+            scale = to_come.std(dim=0).max() + _EPSILON if normalise else 1.0
+            by_turn = (to_come - to_come.mean(dim=0)) * varied / scale
+            advantages[rows] = by_turn.gather(1, turn) * sampled
     return advantages, advantages
 
 

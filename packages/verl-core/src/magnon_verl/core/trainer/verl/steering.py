@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import torch
-import transfer_queue
 from torch.utils.data import DataLoader
 from verl.utils.dataset.rl_dataset import collate_fn
 
@@ -103,35 +101,6 @@ class Steering(_Base):
             metrics |= {key: found[key] for key in found if key.startswith("validation/")}
         self.val_dataloader, self._set_name = held_out, HELD_OUT
         return metrics
-
-    def _compute_metrics(
-        self, batch: Any, metrics: dict[str, Any], *args: Any, **kwargs: Any
-    ) -> None:
-        if not is_offline(self._steering):
-            metrics.update(self._policy_metrics(batch, metrics))
-        super()._compute_metrics(batch, metrics, *args, **kwargs)
-
-    def _policy_metrics(self, batch: Any, metrics: dict[str, Any]) -> dict[str, float]:
-        """Entropy, the sampler's mismatch and the clipped share, whichever way VeRL is set up."""
-        keys = [
-            k for k, tag in zip(batch.keys, batch.tags, strict=True) if not tag.get("is_padding")
-        ]
-        names = ["response_mask", "rollout_log_probs", "old_log_probs"]
-        data = transfer_queue.kv_batch_get(
-            keys=keys, partition_id=batch.partition_id, select_fields=names
-        )
-        mask, sampler, trainer = (torch.cat(list(data[name].unbind())) for name in names)
-        sampler, trainer = sampler[mask.bool()].double(), trainer[mask.bool()].double()
-        # The mean surprise of the sampled tokens estimates the entropy of what sampled them.
-        found = {"policy/entropy": -sampler.mean().item()}
-        if not self.config.algorithm.rollout_correction.bypass_mode:
-            log_ratio = trainer - sampler
-            found["policy/sampler_kl"] = (log_ratio.expm1() - log_ratio).mean().item()
-        elif "actor/ppo_kl" in metrics:  # the update itself has compared the two
-            found["policy/sampler_kl"] = abs(metrics["actor/ppo_kl"])
-        if "actor/pg_clipfrac" in metrics:
-            found["policy/clipped_share"] = metrics["actor/pg_clipfrac"]
-        return found
 
     def _drawn_batches(self, curriculum: Curriculum) -> Iterator[dict[str, Any]]:
         size = self.train_dataloader.batch_size

@@ -11,7 +11,11 @@ from verl.trainer.ppo.v1 import get_trainer_cls
 from magnon_verl.core.protocol.errors import InfrastructureError, InputError
 from magnon_verl.core.runs import RunWriter, SampleRecord
 from magnon_verl.core.scoring.router_client import RouterClient
-from magnon_verl.core.trainer.rollout.sample_buffer import SampleBuffer, reward_metrics
+from magnon_verl.core.trainer.rollout.sample_buffer import (
+    SampleBuffer,
+    policy_metrics,
+    reward_metrics,
+)
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
 from magnon_verl.core.trainer.verl.agent_loop_manager import start_agent_loops
 from magnon_verl.core.trainer.verl.algorithms import algorithm_classes
@@ -92,6 +96,7 @@ class RunRecorder(_Base):
         self.agent_loop_manager.collect()
         groups = self.samples.take_groups()
         metrics.update(reward_metrics(groups) | self.samples.add_update(metrics))
+        metrics.update(self.samples.take_entropy() | policy_metrics(metrics))
         metrics.update(self.observe_step(step, groups))
         numbers = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
         samples = (sample.model_copy(update={"step": step}) for group in groups for sample in group)
