@@ -143,7 +143,8 @@ async def main():
     # The first round starts the workers.
     medians = {name: statistics.median(ms[1:]) for name, ms in used.items()}
     rows = [(name, f"{ms:.1f}", f"{ms / medians['`score`']:.2f}") for name, ms in medians.items()]
-    publish("bridges", ("for each answer", "CPU ms", "over `score`"), rows)
+    header = (f"for each answer, median of {ROUNDS} rounds of {ANSWERS}", "CPU ms", "over `score`")
+    publish("bridges", header, rows)
 
 
 if __name__ == "__main__":
