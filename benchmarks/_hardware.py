@@ -19,7 +19,10 @@ def parts(description, known):
 
 
 def timed(function, *arguments):
-    """A call's result, and its CPU seconds in this process and in all under it, warm ones too."""
+    """A call's result, and its CPU seconds in this process and in all under it, warm ones too.
+
+    The time of a warm tool that is stopped at its limit during the call is lost.
+    """
 
     def used():
         ended = (

@@ -3,7 +3,6 @@
 import gzip
 import re
 import tempfile
-import time
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -65,13 +64,10 @@ def experts():
                 prepared, seconds = timed(reward.prepare, PpaTask(**row.task))
             except TaskError as error:
                 print(row.id, error)
-                lines.append((f"`{row.id}`", "error", "", "", "", ""))
+                lines.append((f"`{row.id}`", "error", "", "", ""))
                 continue
             preparing.append(seconds)
-            # Not CPU time: a solver that is stopped at its limit takes that with it.
-            started = time.monotonic()
             expert = judged(reward, prepared, row.solution)
-            seconds = time.monotonic() - started
             gain = f"{expert.details['gain']:+z.0%}" if expert.status == "pass" else ""
             copied = ""
             if row.id in SMALL:
@@ -82,10 +78,9 @@ def experts():
                 if row.id in SMALL[::2]:
                     ours.append(cost)
                     theirs.append(timed(bare_yosys, folder, copy)[1])
-            score, took = f"{expert.score:.2f}", f"{seconds:.1f}"
-            lines.append((f"`{row.id}`", expert.reason, gain, score, took, copied))
+            lines.append((f"`{row.id}`", expert.reason, gain, f"{expert.score:.2f}", copied))
             print(lines[-1], flush=True)
-    header = ("design", "expert's version", "area saved", "score", "wall s", "reworded copy")
+    header = ("design", "expert's version", "area saved", "score", "reworded copy")
     publish("ppa_experts", header, lines)
     costs = [
         ("bare Yosys, with no proof", theirs),
