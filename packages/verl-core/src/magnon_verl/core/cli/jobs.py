@@ -23,7 +23,7 @@ from magnon_verl.core.scoring.router_client import refusal, service_client
 app = typer.Typer(no_args_is_help=True, help="Submit and follow jobs on a job service.")
 
 Url = Annotated[str, typer.Option(envvar="MAGNON_VERL_JOB_SERVICE", help="The job service.")]
-JobId = Annotated[str, typer.Argument(metavar="JOB_ID")]
+JobId = Annotated[str, typer.Argument(metavar="JOB_ID", help="As `submit` or `list` prints it.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for its end; exit 1 unless it is good.")]
 
 _LOCAL = "http://127.0.0.1:8560"
@@ -36,7 +36,9 @@ _RESTART_PATIENCE_S = 300
 @app.command()
 def submit(
     recipe: Annotated[str, typer.Argument(help="A recipe's name, or a request as JSON or YAML.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Recipe keys to change.")
+    ] = None,
     key: Annotated[str | None, typer.Option(help="A repeat with this key adds no job.")] = None,
     wait: Wait = False,
     url: Url = _LOCAL,
@@ -54,7 +56,7 @@ def submit(
 @app.command("list")
 def list_jobs(
     status: Annotated[str | None, typer.Option(help="Only jobs with this status.")] = None,
-    limit: int = 100,
+    limit: Annotated[int, typer.Option(help="The most jobs to print.")] = 100,
     url: Url = _LOCAL,
 ) -> None:
     """Print a JSON line for each job, newest first."""
@@ -106,7 +108,9 @@ def resume(job_id: JobId, wait: Wait = False, url: Url = _LOCAL) -> None:
 @app.command()
 def report(
     job_id: JobId,
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("report.html"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path(
+        "report.html"
+    ),
     url: Url = _LOCAL,
 ) -> None:
     """Save the HTML report of a job's run."""
