@@ -81,14 +81,16 @@ class DrillEnv(MultiTurnEnv[DrillTask]):
     def trivial_answers(self, solution: Sequence[str] | None) -> Iterable[WrongEpisode]:
         requests = self.task.scenario.requests
         yield WrongEpisode((block({DONE: True}),) * len(requests), "answering nothing")
+
+    def mutants(self, solution: Sequence[str], rng: Random) -> Iterable[WrongEpisode]:
+        requests = self.task.scenario.requests
+        # This has every figure right, which no idle answer has, so it is a near miss.
         if any(map(rendering.sources_of, requests)):
             blind = tuple(block(right_answers(request.objectives)) for request in requests)
             yield WrongEpisode(blind, "citing documents without reading them")
-
-    def mutants(self, solution: Sequence[str], rng: Random) -> Iterable[WrongEpisode]:
         found = [
             (list(solution).index(right), answers, what)
-            for request in self.task.scenario.requests
+            for request in requests
             if (right := block(right_answers(request.objectives))) in solution
             for answers, what in mistakes(self.task.scenario, request.objectives)
         ]
