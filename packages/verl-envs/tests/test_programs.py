@@ -145,3 +145,17 @@ def test_the_audit_finds_tests_that_a_constant_passes(scorer):
     assert (sound.problems, sound.killed) == ((), 1)
     weak = Auditor(scorer).audit(row.model_copy(update={"task": {"tests": SUMS["tests"][:1]}}))
     assert "first test's output" in weak.problems[0]
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [block("import sys\ninput = sys.stdin.readline"), "```\nstdin -> sum -> stdout\n```"],
+)
+def test_a_later_tip_or_picture_does_not_replace_the_program(score, remark):
+    assert score(SUMS, block(RIGHT) + remark).status == "pass"
+    assert score(SUMS, block(RIGHT) + block("input()\nprint(0)") + remark).status == "fail"
+
+
+def test_a_later_bare_signature_does_not_replace_the_function(score):
+    task = {"entry_point": "f", "tests": [{"args": [2], "expected": 4}]}
+    assert score(task, block("def f(n):\n    return 2 * n") + block("def f(n):")).status == "pass"

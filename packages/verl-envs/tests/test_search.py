@@ -116,6 +116,7 @@ def test_only_a_server_that_is_down_is_an_error():
         ("\u221217", "17", False),
         ("\u201317", "-17", True),
         ("-40", "\u221240", True),
+        ("17", "\u201417", False),
         ("-40", "minus 40", True),
         ("-$5", "$5", False),
         ("10\u00b2", "102", False),

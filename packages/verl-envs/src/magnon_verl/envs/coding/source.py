@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 from functools import partial
+from itertools import takewhile
 
 from magnon_verl.core import (
     CodeBlock,
@@ -27,6 +28,7 @@ _READS = re.compile(r"\binput\b ?[(=]|\bstdin\b|\b(?:open|read)\(0|\bfileinput\b
 _PRINTS = re.compile(r"\bprint ?\(|\bstdout\b|\b(?:open|write)\(1")
 _FEEDS_A_SAMPLE = re.compile(r"\bstdin ?= ?(?:io\.)?StringIO\(|\bmock\b|^(?:>>>|\$) ", re.M)
 _ELIDED = re.compile(r"^[ \t]*+#[ \t]*+(?:\.\.\.|\u2026)", re.M)
+_SIGNATURES = re.compile(r"(?:\s*+(?:def|class) [^\n]++(?<=[:)]))++\s*+")
 _MAX_BLOCKS = 20
 
 
@@ -63,8 +65,10 @@ def source_of(response: str, task: CodeTask) -> str:
 def program_of(response: str, task: CodeTask) -> str:
     """The last block that reads input (or, if none does, that prints), with what it needs."""
     fenced = _or_bare(code_blocks(response, LANGUAGES), answer_text(response))
-    real = [block for block in fenced if not _FEEDS_A_SAMPLE.search(block.text)] or fenced
-    reader = choose_block(real, _READS.search, _is_outline)
+    real = [block for block in fenced if not _is_illustration(block)] or fenced
+    # What reads but comes after all the printing is a remark, such as a tip for faster input.
+    remarks = {b.text for b in takewhile(lambda b: not _PRINTS.search(b.text), reversed(real))}
+    reader = choose_block(real, _READS.search, lambda text: text in remarks or _is_outline(text))
     chosen = reader or choose_block(real, _PRINTS.search, _is_outline) or real[-1]
     source = textwrap.dedent(chosen.text)
     if len(fenced) == 1:
@@ -76,6 +80,12 @@ def program_of(response: str, task: CodeTask) -> str:
     return with_helpers(source, [block.text for block in real], task.preamble)
 
 
+def _is_illustration(block: CodeBlock) -> bool:
+    """Whether it runs the program on a sample, or is an unmarked picture or piece of text."""
+    is_text = block.closed and not block.language and not statements(textwrap.dedent(block.text))
+    return (is_text and "print(" not in block.text) or bool(_FEEDS_A_SAMPLE.search(block.text))
+
+
 def _or_bare(fenced: list[CodeBlock], text: str) -> list[CodeBlock]:
     bare = CodeBlock("", _TAGGED.parse(text).code or text, closed=True)
     return fenced[-_MAX_BLOCKS:] or [bare]
@@ -85,7 +95,7 @@ def _is_outline(block: str, name: str = "") -> bool:
     """Whether it leaves code out, or only restates the function's signature."""
     body = statements(textwrap.dedent(block))
     if not body:
-        return is_sketch(block)
+        return is_sketch(block) or _SIGNATURES.fullmatch(block) is not None
     nodes = [node for statement in body for node in ast.walk(statement)]
     for node in nodes:
         match node:

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     r"(?:(?<!\w)[-<>](?=\d))?(?:(?<![\d/])\d\d?/\d\d?(?![\w/])|\w++(?:(?<=\d)\.\d++)*+[+#]*+)"
 )
 _MINUS = re.compile(
-    r"(?<![\w-])(?:[-\u2010-\u2013\u2212]|(?:minus|negative) )[$\u00a3\u20ac]?(?=\.?\d)"
+    r"(?<![\w-])(?:[-\u2010-\u2014\u2212]|(?:minus|negative) )[$\u00a3\u20ac]?(?=\.?\d)"
     r"|\A[-\u2212] (?=\d)"
 )
 # Table readers take this `.0` off, since spreadsheets add it.
