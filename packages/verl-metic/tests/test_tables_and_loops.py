@@ -169,3 +169,33 @@ def test_the_cases_of_a_question_hold_exactly_where_it_does(seed):
     everywhere = Points(1024, lambda v: [i % 32 if v is n else i // 32 for i in range(1024)])
     either = t.any_of(case for case, _ in cases.split(condition, n, 10))
     assert everywhere.values(either) == everywhere.values(condition)
+
+
+def test_a_small_conditional_total_is_certified_without_a_solver(prepare):
+    verifier = prepare("""uint32_t f(uint32_t x) {
+        uint32_t total = 0;
+        for (int i = 0; i < 6; i++) {
+            uint32_t field = (x >> 4 * i) & 127;
+            if (field & 16) total += field + 41;
+        }
+        return total;
+    }""")
+    listing = gcc_listing(verifier.reference.task.source, "-O2", "-fno-tree-vectorize")
+    assert prove(verifier.reference, load(assemble(listing, "f"), "f"), 5).solvers == set()
+    assert verifier.judge(as_response(listing.replace("41(", "42(")), 5).reason == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "status"),
+    [
+        (["CODE", ".data\nt: .byte 2, 3, 5, 7"], "pass"),
+        (["t: .byte 2, 3, 5, 7", "CODE", "main: call f\nx: .long 1"], "pass"),
+        (["t: .byte 2, 3, 5, 7", "CODE", "t: .byte 2, 3, 5, 8"], "fail"),
+        ([READS, "f: rdi -> index\n   rax <- result"], "pass"),
+        ([READS, "f: xor %eax, %eax  # rax <- 0\nret"], "fail"),
+    ],
+)
+def test_a_table_may_have_its_own_block_and_a_picture_is_no_answer(prepare, blocks, status):
+    known = {"CODE": "f: " + READS.partition("; .data")[0], READS: f"f: {READS}"}
+    response = "\n".join(as_response(known.get(block, block)) for block in blocks)
+    assert prepare(TABLE + READER).judge(response, 10).status == status

@@ -24,7 +24,9 @@ def trip_count(question: Term) -> tuple[Term, int] | None:
     count = max(bounds, key=lambda tested: len(bounds[tested]), default=None)
     if count is None or len(bounds[count]) < _FEWEST_TESTS:
         return None
-    return count, max(bounds[count])
+    # Bounds are read as signed, so those of a byte stop at 128 where the loop goes on to 255.
+    largest = max(bounds[count])
+    return count, count.most if largest >= count.most // 2 else largest
 
 
 def split(question: Term, count: Term, largest: int) -> Iterator[tuple[Term, bool]]:

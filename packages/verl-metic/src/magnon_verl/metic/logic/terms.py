@@ -309,6 +309,13 @@ def slt(a: Term, b: Term) -> Term:
     return make("slt", 1, (a, b))
 
 
+def _sum_width(term: Term) -> int:
+    """The width of the sum that a term is, or extends with zeros. For other terms, 0."""
+    if term.op == "concat" and not term.args[0].most:
+        term = term.args[1]
+    return term.width if term.op == "sum" else 0
+
+
 def ite(condition: Term, a: Term, b: Term) -> Term:
     if condition is TRUE or a is b:
         return a
@@ -317,7 +324,9 @@ def ite(condition: Term, a: Term, b: Term) -> Term:
     if condition.op == "xor" and condition.args[1] is TRUE:
         return ite(condition.args[0], b, a)
     width = a.width
-    if (used := (a.most | b.most).bit_length()) < width and "sum" not in (a.op, b.op):
+    # A sum that is cut narrower no longer shares its addends with the next total.
+    used = max((a.most | b.most).bit_length(), _sum_width(a), _sum_width(b))
+    if used < width:
         return zext(ite(condition, extract(a, 0, used), extract(b, 0, used)), width)
     if width == 1 and a.op == b.op == "const":
         return condition if a.value else invert(condition)
