@@ -66,7 +66,8 @@ def check_tasks(
     with Scorer(workers=1, cache=False) as scorer:
         auditor = Auditor(scorer, mutants=mutants, min_kill=min_kill)
         problems = [f"{row.id}: {found}" for row in parsed for found in auditor.audit(row).problems]
-        for row in () if problems else {repr((r.reward, r.env)): r for r in parsed}.values():
+        can_go_on = all(": empty_answer_earns:" in problem for problem in problems)
+        for row in {repr((r.reward, r.env)): r for r in parsed}.values() if can_go_on else ():
             problems += [f"{row.id}: {found}" for found in _problems(row, scorer)]
     if problems:
         raise AssertionError("\n".join(problems))

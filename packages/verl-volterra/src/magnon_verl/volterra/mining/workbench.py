@@ -127,11 +127,11 @@ def lazy_designs(module: Module, site: Site) -> Iterator[str]:
     parsed = module.parsed
     if site.lead:
         assignment = site.node.parent
-        # A continuous assignment that is left out is no better than a constant.
-        if assignment.parent.kind == SyntaxKind.ExpressionStatement:
-            yield parsed.edited([(span(assignment.parent), ";")])
-            if not site.hole.text.lstrip().startswith(parsed.spelling(assignment.parent)):
-                yield site.hole.filled(";")  # without the `else if` on its line, too
+        yield site.hole.filled(";")
+        is_procedural = assignment.parent.kind == SyntaxKind.ExpressionStatement
+        statement = parsed.spelling(assignment.parent)
+        if is_procedural and not site.hole.text.lstrip().startswith(statement):
+            yield parsed.edited([(span(assignment.parent), ";")])  # its `else if` stays
         assigned = site.lead.rstrip("<= ").split()[-1]
         values = ("'0", "'1") if module.widths.get(assigned) == 1 else ("'0", "'1", "1")
         yield from (site.hole.filled(f"{site.lead} {value};") for value in values)

@@ -74,8 +74,21 @@ class SampleBuffer:
         self._recent: deque[SampleRecord] = deque(maxlen=self._window)
         self._groups: dict[str, dict[int, SampleRecord]] = defaultdict(dict)
         self._validation: list[SampleRecord] = []
+        self._fault: BaseException | None = None
         self._skipped = 0
         self._surprise, self._tokens = 0.0, 0
+
+    def add(self, record: SampleRecord, member: int, *, validating: bool) -> None:
+        """Keep one sample, the `member`th of its group."""
+        if validating:
+            self._validation.append(record)
+        else:
+            self._groups[record.group][member] = record
+            self._recent.append(record)
+
+    def add_fault(self, fault: BaseException) -> None:
+        """Note that sampling itself has failed. `check` raises the first fault."""
+        self._fault = self._fault or fault
 
     def receive(self, delivery: Delivery) -> None:
         """Keep a worker's records. Raises if sampling has failed there."""
@@ -85,8 +98,7 @@ class SampleBuffer:
         self._surprise += delivery.surprise
         self._tokens += delivery.tokens
         for record, member in delivery.training:
-            self._groups[record.group][member] = record
-            self._recent.append(record)
+            self.add(record, member, validating=False)
 
     def add_update(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """VeRL skips an update whose gradient is not finite, and would go on doing so for ever."""
@@ -114,6 +126,8 @@ class SampleBuffer:
 
     def check(self) -> None:
         """Raise if most of the last steps' samples or updates were of no use."""
+        if self._fault:
+            raise self._fault
         if self._skipped >= _MOST_SKIPPED_UPDATES:
             raise MagnonError(
                 f"Training stopped because the gradient was not finite in {self._skipped} steps "
