@@ -42,9 +42,14 @@ def parse(text: str) -> Document:
         raise InputError(f"cannot be read as {format}: {cause}") from None
 
 
+def read_source(path: Path) -> str:
+    """A document's text, which is UTF-8, or UTF-16 with a byte-order mark."""
+    return read_text(path)
+
+
 def read_document(path: Path) -> Document:
     """Read a file, whatever its extension. `-` is standard input."""
-    text = read_text(path)
+    text = read_source(path)
     try:
         return parse(text)
     except InputError as error:
