@@ -17,6 +17,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from _public_rtl import DATA
 from _tables import publish
 
 from magnon_verl.core import Settings
@@ -141,7 +142,7 @@ def main(data, every, most):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with correctbench/ and verilog-eval/")
+    parser.add_argument("data", type=Path, nargs="?", default=DATA, help="the public test data")
     parser.add_argument("--every", type=int, default=1, help="take every Nth problem")
     parser.add_argument("--most", type=int, help="answers for each problem")
     arguments = parser.parse_args()

@@ -1,6 +1,6 @@
 """For extensions: reading users' files as they save them, and writing files safely."""
 
-from magnon_verl.core.machinery.folders import cache_folder, remove_tree, scratch
+from magnon_verl.core.machinery.folders import cache_folder, remove_tree, scratch, source_files
 from magnon_verl.core.machinery.readers import Record, read_records, read_tasks, read_text
 from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
 from magnon_verl.core.machinery.writing import replacing
@@ -16,4 +16,5 @@ __all__ = [
     "remove_tree",
     "replacing",
     "scratch",
+    "source_files",
 ]

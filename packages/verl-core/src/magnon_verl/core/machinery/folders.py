@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from magnon_verl.core.protocol.errors import InputError
+
 
 def cache_folder() -> Path:
     """`MAGNON_VERL_CACHE`, or `magnon-verl` in the user's cache. It may not exist yet."""
@@ -45,3 +47,17 @@ def remove_tree(top: str | Path) -> None:
             if folder != top:
                 os.rmdir(folder)
         os.rmdir(top)
+
+
+def source_files(path: Path, *patterns: str) -> list[Path]:
+    """The file itself, or a folder's files that match each pattern in turn, but for hidden ones."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"Cannot read {path}: there is no such file or folder.")
+    return [
+        file
+        for pattern in patterns
+        for file in sorted(path.rglob(pattern))
+        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
+    ]

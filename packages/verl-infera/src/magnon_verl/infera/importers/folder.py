@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from magnon_verl.core import Importer, InputError, TaskError, TaskRow
-from magnon_verl.core.files import read_text
+from magnon_verl.core import Importer, TaskError, TaskRow
+from magnon_verl.core.files import read_text, source_files
 from magnon_verl.infera.answers import fenced
 from magnon_verl.infera.importers.checking import open_prover, passing
 from magnon_verl.infera.prompts import prompt_for
@@ -56,16 +56,11 @@ class LeanFolder(Importer[FolderOptions]):
 
 
 def _lean_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise InputError(f"Cannot read {path}: there is no such file or folder.")
     return [
         file
-        for file in sorted(path.rglob("*.lean"))
-        if file.is_file()
-        and file.name != "lakefile.lean"
-        and not any(p.startswith(".") or p == "lake-packages" for p in file.relative_to(path).parts)
+        for file in source_files(path, "*.lean")
+        if file == path
+        or {"lakefile.lean", "lake-packages"}.isdisjoint(file.relative_to(path).parts)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from magnon_verl.core import BudgetExceeded, Importer, InputError, Settings, TaskError, TaskRow
-from magnon_verl.core.files import read_text
+from magnon_verl.core.files import read_text, source_files
 from magnon_verl.metic.listing import as_response, gcc_solution
 from magnon_verl.metic.prompts import prompt_for
 from magnon_verl.metic.rewards import AsmReward, AsmSettings
@@ -92,7 +92,7 @@ def _functions(
     """Each function under the path once. A header is read alone if no .c file includes it."""
     from magnon_verl.metic.importers.units import Unit
 
-    files = _c_files(path)
+    files = source_files(path, "*.c", "*.h")
     for folder in options.include:
         if not folder.is_dir():
             raise InputError(f"include names {folder}, which is not a folder.")
@@ -118,19 +118,6 @@ def _functions(
                 if (home, declaration.function) not in seen:
                     yield unit, declaration
                 seen.add((home, declaration.function))
-
-
-def _c_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise InputError(f"Cannot read {path}: there is no such file or folder.")
-    return [
-        file
-        for pattern in ("*.c", "*.h")
-        for file in sorted(path.rglob(pattern))
-        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
-    ]
 
 
 def _verifier(task: AsmTask, buffer_length: int | None) -> "Verifier":

@@ -25,16 +25,10 @@ from magnon_verl.volterra.mining.parameters import (
     with_default_types,
 )
 from magnon_verl.volterra.mining.syntax import Parsed, Unusable, errors_in
+from magnon_verl.volterra.verilog.gate import AS_LENIENT_AS_SIMULATORS
 from magnon_verl.volterra.verilog.tokens import without_comments
 
-_LENIENT = (
-    CompilationFlags.AllowUseBeforeDeclare
-    | CompilationFlags.AllowHierarchicalConst
-    | CompilationFlags.AllowMergingAnsiPorts
-    | CompilationFlags.AllowUnnamedGenerate
-    | CompilationFlags.RelaxEnumConversions
-    | CompilationFlags.RelaxStringConversions
-)
+_FLAGS = AS_LENIENT_AS_SIMULATORS ^ CompilationFlags.DisableInstanceCaching
 _SCOPES = (SymbolKind.GenerateBlock, SymbolKind.GenerateBlockArray, SymbolKind.InstanceArray)
 
 
@@ -143,7 +137,7 @@ def _elaborate(
     Raises `Unusable`.
     """
     options = CompilationOptions()
-    options.topModules, options.flags = {top}, _LENIENT
+    options.topModules, options.flags = {top}, _FLAGS
     options.paramOverrides = [f"{name}={value}" for name, value in values.items()]
     sources, compilation = pyslang.SourceManager(), Compilation(pyslang.Bag([options]))
     compilation.addSyntaxTree(SyntaxTree.fromFileInMemory(library, sources, "library"))
