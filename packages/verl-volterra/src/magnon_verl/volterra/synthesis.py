@@ -13,6 +13,7 @@ from magnon_verl.volterra.netlist.model import Netlist
 from magnon_verl.volterra.tools import YOSYS
 from magnon_verl.volterra.verilog import timing
 from magnon_verl.volterra.verilog.design import Design, Rejected
+from magnon_verl.volterra.verilog.floating import HAS_Z
 from magnon_verl.volterra.verilog.lower import for_yosys, with_resets_first
 
 _READER = (
@@ -23,6 +24,10 @@ _READER = (
 )
 _COMPLAINT = re.compile(r"^design\.sv:(\d+):\d+: error: (.*?)(?: \(ignore with.*)?$", re.M)
 _HIDDEN_RESET = re.compile(r"if-else pattern expected|cannot be matched to any signal")
+# The one gate that Yosys writes as an instance of a module of its own.
+_BUFFER = re.compile(r"\\\$_TBUF_ .*\n *\.A\((.*)\),\n *\.E\((.*)\),\n *\.Y\((.*)\)\n *\);")
+# Made a buffer, a multiplexer keeps its z when those with an x are dropped.
+_KEEP_FLOATING = ("opt_clean", "opt_expr -keepdc", "pmuxtree", "opt_clean", "tribuf")
 # An x that synthesis is free to drop would otherwise race into a latch as it closes.
 _TO_VERILOG = (
     "delete t:$print t:$check",
@@ -37,7 +42,12 @@ def synthesize(design: Design, cpu_s: float) -> Netlist:
     """The design's hardware. Raises `Rejected` if it has none, or `BudgetExceeded`."""
     folder = elaborate(design, ["write_json -noscopeinfo netlist.json"], cpu_s)[0]
     modules = json.loads((folder / "netlist.json").read_bytes())["modules"]
-    return Netlist.from_json(modules["design"])
+    netlist = Netlist.from_json(modules["design"])
+    for name, memory in netlist.memories.items():
+        # The reader drops the sign of an address.
+        if memory.first < 0:
+            raise Rejected("not_synthesizable", f"The memory `{name[:60]}` has negative addresses.")
+    return netlist
 
 
 def as_netlist(design: Design, cpu_s: float, *, zeroed: bool = False) -> Design:
@@ -46,8 +56,10 @@ def as_netlist(design: Design, cpu_s: float, *, zeroed: bool = False) -> Design:
     With `zeroed`, registers that have no initial value start at 0.
     """
     zeroing = ["setundef -zero -init"] if zeroed else []
-    folder = elaborate(design, [*zeroing, *_TO_VERILOG], cpu_s)[0]
+    floating = _KEEP_FLOATING if HAS_Z.search(design.library + design.text) else ()
+    folder = elaborate(design, [*zeroing, *floating, *_TO_VERILOG], cpu_s)[0]
     body = (folder / "netlist.v").read_text().partition(");\n")[2]
+    body = _BUFFER.sub(r"assign \3 = \2 ? \1 : 1'bz;", body)
     names = ", ".join(f"\\{port.name} " for port in design.ports)
     body = "".join(f"parameter \\{name} = {value};\n" for name, value in design.parameters) + body
     ports = tuple(replace(port, signed=False, bounds=None) for port in design.ports)

@@ -136,9 +136,8 @@ class Checker:
         if self._prover and self._prover.is_complete:
             unknown = self._prover.unknown_outputs()
             with suppress(Rejected):
-                if unknown and not task.assume and unknown & self._source_tracer.known_outputs():
-                    self._why_unprovable = "An output depends on registers that nothing sets."
-                    self._needs_source = True
+                if not task.assume and (gap := self._gap_in_model(self._prover, unknown)):
+                    self._why_unprovable, self._needs_source = gap, True
             decides = self._needs_source or len(unknown) < width
         else:
             self._why_unprovable = self._why_unprovable or "It has a memory that is too large."
@@ -149,6 +148,16 @@ class Checker:
                 "The reference's outputs are never 0 or 1. Give it a reset or initial values, "
                 "or name its `clocks` and `resets` in the task."
             )
+
+    def _gap_in_model(self, prover: Prover, unknown: set[int]) -> str | None:
+        """Why the model has x, which lets any answer match, where the source has a value."""
+        if prover.stores_floating and self._source_tracer.known_outputs():
+            return "A register holds a z."
+        unset = "An output depends on registers that nothing sets."
+        if unknown and unknown & self._source_tracer.known_outputs():
+            return unset
+        doubtful = prover.doubtful_outputs()
+        return unset if doubtful and doubtful & self._source_tracer.settled_outputs() else None
 
     def _prove(self, answer: Design) -> Outcome | None:
         """None if the prover's model cannot decide. Raises `Rejected` if there is no hardware."""

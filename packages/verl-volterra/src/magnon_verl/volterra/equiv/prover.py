@@ -1,6 +1,7 @@
 """Compares netlists with that of one reference: cheap methods first, and the solver last."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, tee
 from random import Random
@@ -18,7 +19,8 @@ from magnon_verl.volterra.netlist import gates
 from magnon_verl.volterra.netlist.aig import TRUE, Aig
 from magnon_verl.volterra.netlist.circuit import Circuit
 from magnon_verl.volterra.netlist.model import Netlist
-from magnon_verl.volterra.verilog.design import Design
+from magnon_verl.volterra.verilog.design import Design, Rejected
+from magnon_verl.volterra.verilog.floating import HAS_Z
 
 # Shares of the budget. Together they leave time for synthesis and simulation.
 _MATCHING_SHARE, _FIRST_SEARCH_SHARE, _LAST_SEARCH_SHARE = 0.2, 0.02, 0.25
@@ -26,6 +28,7 @@ _MATCHING_SHARE, _FIRST_SEARCH_SHARE, _LAST_SEARCH_SHARE = 0.2, 0.02, 0.25
 # The second is for each second of the budget.
 _QUICK_WORK, _WORK_A_SECOND = 300_000, 1_000_000
 _QUICK_FRAMES, _FEWEST_FRAMES, _LONGER = 64, 8, 16
+_MANY_LANES = 8
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class Prover:
         self.is_exact = task.reset_timing and not task.assume and not lenient
         """Whether a proof covers all that the reference does, with nothing left open."""
         self.has_initial_values = has_initial_values
+        has_z = bool(HAS_Z.search(design.library + design.text))
+        self.stores_floating = has_z and circuit.stores_floating
+        """Whether a register is given a z, which the model knows only as x."""
         self._simulator: Simulator | None = None
         self._quick: list[Frame] = []
         self._expected: list[Rails] = []
@@ -86,6 +92,22 @@ class Prover:
                     return set()
         return set(unseen.values())
 
+    def doubtful_outputs(self) -> set[int]:
+        """The places of bits that stay x in many runs, if some register is never 0 or 1."""
+        assert self._simulator
+        unknown = [LANES - (high | low).bit_count() for high, low in self._expected[-1]]
+        doubtful = {
+            field.offset + bit
+            for field in self.inputs.interface.outputs.values()
+            for bit in range(field.width)
+            if unknown[2 * field.offset + bit] >= _MANY_LANES
+        }
+        if not doubtful:
+            return set()
+        ours = self._simulator.machine
+        *_, state = Simulator(replace(ours, shown=[list(ours.following)])).run(self._quick, None)
+        return doubtful if (0, 0) in state else set()
+
     def circuit_of(self, netlist: Netlist, aig: Aig | None = None) -> Circuit:
         """An answer's gates, in a graph that has the reference's too. Raises `TooLarge`."""
         circuit = gates.build(netlist, aig or self._circuit.aig.copy())
@@ -97,7 +119,7 @@ class Prover:
     def matches(self, answer: Circuit) -> bool:
         """Whether the designs are proved equivalent by cutting them at same-named registers."""
         cut = miter.at_registers(self._circuit, answer, self.inputs)
-        if cut is None:
+        if cut is None or self.stores_floating:
             return False
         logic, rng = Logic(cut.aig, [cut.differs]), Random(self._task.seed)
         if logic.ones({each: rng.getrandbits(LANES) for each in logic.variables}) != [0]:
@@ -114,6 +136,8 @@ class Prover:
             ours, expected = Simulator(machine(reference, self.inputs, pulsed=False)), None
         theirs = Simulator(machine(answer, self.inputs, ours.machine.pulsed))
         if fault := self._fault(ours, theirs, self._quick, expected):
+            return Outcome("mismatch", fault)
+        if fault := self._fault_at_power_up(answer, ours.machine.pulsed):
             return Outcome("mismatch", fault)
         if names := pairing.partners(self._circuit, answer, ours, theirs, self._quick):
             renamed = pairing.renamed(answer, names)
@@ -139,6 +163,23 @@ class Prover:
                 return outcome or Outcome("unproved", feedback)
         return Outcome("simulated", f"Not proved; no difference in {LANES} runs of {count} steps.")
 
+    def _fault_at_power_up(self, answer: Circuit, pulsed: bool) -> str | None:
+        """An initial value that is not the reference's, which the first reset would hide."""
+        if not (self._task.initial_values and self.has_initial_values and self.inputs.resets):
+            return None
+        inputs = replace(self.inputs, interface=replace(self.inputs.interface, resets={}))
+        expected, actual = (
+            Simulator(machine(circuit, inputs, pulsed)).run(self._quick, None)
+            for circuit in (replace(self._circuit, aig=answer.aig), answer)
+        )
+        history = History(inputs, pulsed=pulsed, has_state=True)
+        compared = Logic(answer.aig, [inputs.compared])
+        for frame, wanted, got in zip(self._quick, expected, actual, strict=True):
+            history.add(frame)
+            if lanes := faults(wanted, got) & compared.ones(frame)[0]:
+                return history.describe(wanted, got, lanes)
+        return None
+
     def _multiplied_alike(
         self, netlist: Netlist, answer: Circuit, names: dict[int, int]
     ) -> Circuit | None:
@@ -147,7 +188,10 @@ class Prover:
             return None
         aig = answer.aig.copy()
         aig.alias(names)
-        return self.circuit_of(netlist, aig)
+        # A register that no output needs may have had one of the new names already.
+        with suppress(Rejected):
+            return self.circuit_of(netlist, aig)
+        return None
 
     def _search(
         self, ours: Simulator, theirs: Simulator, problem: miter.Miter, share: float

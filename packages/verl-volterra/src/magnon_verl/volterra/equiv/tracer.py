@@ -11,7 +11,7 @@ from magnon_verl.volterra.equiv.stimulus import literals, prologue, stimulus
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.verilog.design import Design
 
-_LONGER = 16
+_LONGER, _SETTLING = 16, 16
 _REFERENCE_CPU_S = 120
 
 
@@ -30,6 +30,12 @@ class Tracer:
         """The places, in the interface's vector of outputs, of bits that are ever 0 or 1."""
         lines = set(self._expected[len(prologue(self._interface)) :])
         return {place for line in lines for place, bit in enumerate(line[::-1]) if bit in "01"}
+
+    def settled_outputs(self) -> set[int]:
+        """The places of bits that are never x, once the first steps are over."""
+        lines = set(self._expected[len(prologue(self._interface)) + _SETTLING :])
+        columns = zip(*(line[::-1] for line in lines), strict=True)
+        return {place for place, bits in enumerate(columns) if "x" not in bits}
 
     def compare(self, answer: Design, source: str, cpu_s: float) -> Outcome:
         """Simulate briefly, then at length with the numbers in the answer's `source` as well."""

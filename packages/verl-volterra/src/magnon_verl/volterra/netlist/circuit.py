@@ -47,6 +47,8 @@ class Circuit:
     """The variables that stand for x, which synthesis may make anything."""
     black_boxes: dict[Hashable, Word] = field(default_factory=dict)
     """The pins of each memory that is too large to be made into registers."""
+    stores_floating: bool = False
+    """Whether a register can be given a z. It then holds x here."""
 
     @property
     def roots(self) -> Word:

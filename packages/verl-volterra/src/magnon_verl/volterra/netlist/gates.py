@@ -1,6 +1,6 @@
 """Turns a word-level netlist into gates. Only what can reach an output is built."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -75,7 +75,12 @@ class _Builder:
                 black_boxes[shape] = pins
             else:
                 registers += state.registers(self.read)
+        for variable, count in Counter(register.value for register in registers).items():
+            if count > 1:
+                name = self.aig.names[variable][1]
+                raise Rejected("not_synthesizable", f"Two registers are named `{name[:60]}`.")
         circuit = Circuit(self.aig, outputs, floating, registers, self.unknowns, black_boxes)
+        circuit = replace(circuit, stores_floating=self._stores_floating())
         if self.early:
             definitions = {early: self.values[bit] for early, bit in self.early.items()}
             circuit = loops.tied(circuit, definitions)
@@ -97,6 +102,10 @@ class _Builder:
         values = self._word(bits)
         self._word([bit for bit in self.early.values() if bit not in self.values])
         return values
+
+    def _stores_floating(self) -> bool:
+        cells = (each for each in self.reached if isinstance(each, Cell))
+        return any(off > TRUE for cell in cells for off in self._floating(cell.inputs["D"]))
 
     def _unbuilt(self, bits: Sequence[Bit]) -> Iterator[Cell]:
         needed = (bit for bit in bits if bit not in self.values)

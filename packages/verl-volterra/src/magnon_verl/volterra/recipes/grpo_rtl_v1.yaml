@@ -40,6 +40,8 @@ validation:
 
 reward_config:
   volterra.equiv.weight: 0.9
+  # Mined tasks require a proof. This is for tasks from elsewhere.
+  volterra.equiv.unproved_score: 0.8
   format.weight: 0.1
   format.reasoning: required
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pyslang.syntax import SyntaxKind
 
+from magnon_verl.volterra.verilog.floating import HAS_Z, z_from_a_buffer
 from magnon_verl.volterra.verilog.source import Source, nodes, tokens
 
 _ENDINGS = ("$finish", "$fatal", "$stop")
@@ -227,6 +228,7 @@ _FOR_YOSYS: _Rewrites = (
     (_PRINTING, _drop_printing),
     (re.compile(r"\$(?:onehot|isunknown)"), _spell_out_bit_tests),
     (re.compile(r"\$\s*[\]:]"), _spell_out_inside),
+    (HAS_Z, z_from_a_buffer),
 )
 _FOR_ICARUS: _Rewrites = (
     (re.compile(r"\benum\b"), _enums_as_vectors),
