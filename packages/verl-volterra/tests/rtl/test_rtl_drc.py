@@ -111,7 +111,7 @@ def test_a_clean_wrong_design_scores_below_a_dirty_right_one(judge):
     task = {"top": "m", "reference": module("assign y = a;")}
     dirty = judge(weights, task, module("wire t; assign t = a; assign t = a & a; assign y = t;"))
     clean = judge(weights, task, module("assign y = ~a;"))
-    assert (dirty.status, dirty.score, clean.status, clean.score) == ("pass", 0.7, "fail", 0.3)
+    assert (dirty.status, dirty.score, clean.status, clean.score) == ("pass", 0.76, "fail", 0.3)
 
 
 @pytest.mark.parametrize("weight", [0.5, 0.8])
@@ -132,12 +132,22 @@ def test_the_audit_kills_planted_faults_and_constant_outputs(scorer):
 
 
 @pytest.mark.parametrize("lazy", ["assign y = 0;", "assign y = a;", "assign y = b & 0;"])
-def test_a_stub_earns_no_more_for_being_clean_than_a_near_miss_with_a_latch(judge, lazy):
+def test_a_stub_earns_less_than_a_near_miss_with_a_latch(judge, lazy):
     weights = {"volterra.equiv": 0.7, "volterra.rtl_drc": 0.3}
     task = {"top": "m", "reference": module("assign y = a & b;")}
     near_miss = module("reg t; always @* if (a) t = b; assign y = t;")
-    assert judge(weights, task, module(lazy)).score <= judge(weights, task, near_miss).score
+    assert judge(weights, task, module(lazy)).score < judge(weights, task, near_miss).score
     assert judge("volterra.rtl_drc", task, module(lazy)).reason == "no_logic"
+
+
+def test_a_forgotten_output_costs_less_than_constant_ones(judge):
+    frame = "module m(input a, b, output y, z); {} endmodule"
+    task = {"top": "m", "reference": frame.format("assign y = a & b, z = a | b;")}
+    forgetful, stub = (
+        judge("volterra.rtl_drc", task, frame.format(body))
+        for body in ("assign y = a & b;", "assign y = 0, z = 0;")
+    )
+    assert (forgetful.status, forgetful.score, stub.score) == ("fail", 0.1, 0)
 
 
 def test_a_constant_is_clean_where_the_reference_is_one(judge):

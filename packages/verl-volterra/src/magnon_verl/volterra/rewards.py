@@ -11,7 +11,7 @@ from magnon_verl.volterra.cosim.task import CocotbSettings, CocotbTask
 from magnon_verl.volterra.equiv.rules import ProofSettings
 from magnon_verl.volterra.equiv.task import EquivTask
 from magnon_verl.volterra.layout.task import LayoutTask
-from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
+from magnon_verl.volterra.rtl_drc.task import BEST_FAIL, RtlDrcTask
 from magnon_verl.volterra.rtl_reward import RtlReward, whole_design, with_lazy_fillings
 from magnon_verl.volterra.testbench.task import TestbenchSettings, TestbenchTask
 from magnon_verl.volterra.tools import ICARUS, VERILATOR, YOSYS
@@ -28,7 +28,7 @@ class CocotbReward(RtlReward[CocotbTask, "Bench"]):
     """Pass when a Verilog design passes the task's cocotb tests."""
 
     task_type = CocotbTask
-    version = "2"
+    version = "3"
     settings_type = CocotbSettings
     settings: CocotbSettings
     default_budget = Budget(cpu_s=20)
@@ -70,7 +70,7 @@ class TestbenchReward(RtlReward[TestbenchTask, "Testbench"]):
     """Pass when a self-checking Verilog testbench accepts the design."""
 
     task_type = TestbenchTask
-    version = "2"
+    version = "3"
     settings_type = TestbenchSettings
     settings: TestbenchSettings
     default_budget = Budget(cpu_s=60)
@@ -98,7 +98,7 @@ class EquivReward(RtlReward[EquivTask, "Checker"]):
     """Pass when a design is proved to match the reference or, failing that, simulates alike."""
 
     task_type = EquivTask
-    version = "2"
+    version = "3"
     settings_type = ProofSettings
     settings: ProofSettings
     default_budget = Budget(cpu_s=20)
@@ -135,9 +135,12 @@ class RtlDrcReward(RtlReward[RtlDrcTask, RtlDrcTask]):
     """Pass when a design synthesizes with no latch, loop, double driver or undriven output."""
 
     task_type = RtlDrcTask
-    version = "2"
+    version = "3"
     tools = (YOSYS,)
     secondary = True
+
+    def bounds(self, task: RtlDrcTask) -> Bounds:
+        return Bounds(best_fail=BEST_FAIL)
 
     def score(self, prepared: RtlDrcTask, response: str) -> Verdict:
         from magnon_verl.volterra.rtl_drc import checker

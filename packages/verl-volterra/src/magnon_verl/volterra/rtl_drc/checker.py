@@ -20,7 +20,7 @@ from magnon_verl.volterra.netlist.aig import Aig, TooLarge
 from magnon_verl.volterra.netlist.model import Bit
 from magnon_verl.volterra.rtl_drc import effort
 from magnon_verl.volterra.rtl_drc.netlist import Finding, Netlist
-from magnon_verl.volterra.rtl_drc.task import RtlDrcTask
+from magnon_verl.volterra.rtl_drc.task import BEST_FAIL, RtlDrcTask
 from magnon_verl.volterra.synthesis import elaborate, synthesize
 from magnon_verl.volterra.verilog import gate, mutate
 from magnon_verl.volterra.verilog.design import Design, Rejected
@@ -50,7 +50,7 @@ def judge(task: RtlDrcTask, response: str, budget: Budget) -> Verdict:
         design = _admit(task, response)
         if all(port.direction == "input" for port in design.ports):
             raise Rejected("undriven_output", f"`{task.top}` has no output, so it is no circuit.")
-        findings = list(_findings(design, task, budget))
+        findings, attempted = _examine(design, task, budget)
     except Rejected as rejection:
         return rejection.verdict
     broken: dict[str, set[str]] = {}
@@ -61,7 +61,7 @@ def judge(task: RtlDrcTask, response: str, budget: Budget) -> Verdict:
         return Verdict.passed("The design synthesizes cleanly.")
     rules = [rule for rule in _ADVICE if rule in broken]
     lines = (_ADVICE[rule].format(", ".join(sorted(broken[rule])[:8])) for rule in rules)
-    return Verdict.fail(rules[0], "\n".join(lines))
+    return Verdict.fail(rules[0], "\n".join(lines), score=BEST_FAIL * attempted)
 
 
 def trivial_answers(task: RtlDrcTask, solution: str | None) -> Iterator[WrongAnswer]:
@@ -90,7 +90,8 @@ def _admit(task: RtlDrcTask, response: str) -> Design:
     return gate.admit(response, task.top, library=task.library, parameters=task.parameters)
 
 
-def _findings(design: Design, task: RtlDrcTask, budget: Budget) -> Iterator[Finding]:
+def _examine(design: Design, task: RtlDrcTask, budget: Budget) -> tuple[list[Finding], float]:
+    """The rules that are broken, and how much of the work the design attempts."""
     if not task.waives("delay"):
         _refuse_delays(design)
     commands = ["write_json netlist.json", "check -force-detailed-loop-check"]
@@ -101,15 +102,17 @@ def _findings(design: Design, task: RtlDrcTask, budget: Budget) -> Iterator[Find
     always_open: set[Bit] = set()
     if (enables := netlist.latch_enables()) and not task.waives("latch"):
         always_open = _always_high(hardware, enables, budget.cpu_s / 4)
-    yield from netlist.findings(always_open)
+    findings, attempted = list(netlist.findings(always_open)), 0.0
     for loop in _LOOP.findall(log):
-        yield "combinational_loop", re.findall(r"wire \\(\S+)", loop)
+        findings.append(("combinational_loop", re.findall(r"wire \\(\S+)", loop)))
     with suppress(TooLarge):
         circuit = gates.build(hardware, Aig())
         needs = _needs(task.model_dump_json(), budget.cpu_s)
         has_inputs = any(port.direction != "output" for port in design.ports)
         for port in effort.omissions(circuit, needs, has_inputs=has_inputs):
-            yield "no_logic", [port]
+            findings.append(("no_logic", [port]))
+        attempted = effort.attempted(circuit, needs)
+    return findings, attempted
 
 
 @lru_cache(maxsize=64)

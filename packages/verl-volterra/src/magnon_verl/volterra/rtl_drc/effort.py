@@ -42,14 +42,27 @@ class Needs:
 
 def omissions(design: Circuit, needs: Needs | None, *, has_inputs: bool) -> list[str]:
     """The ports that the design leaves out of its logic."""
-    constant = {
+    constant = _constant_outputs(design)
+    if needs:
+        return sorted(constant & needs.outputs or needs.inputs - _inputs_read(design))
+    return sorted(constant) if has_inputs and constant == design.outputs.keys() else []
+
+
+def attempted(design: Circuit, needs: Needs | None) -> float:
+    """The share of the outputs that have logic, times that of the needed inputs that it reads."""
+    outputs = needs.outputs if needs and needs.outputs else frozenset(design.outputs)
+    share = len(outputs & (design.outputs.keys() - _constant_outputs(design))) / len(outputs)
+    if needs and needs.inputs:
+        return share * len(needs.inputs & _inputs_read(design)) / len(needs.inputs)
+    return share if _inputs_read(design) else 0.0
+
+
+def _constant_outputs(design: Circuit) -> set[str]:
+    return {
         name
         for name, word in design.outputs.items()
         if max([*word, *design.floating[name]]) <= TRUE
     }
-    if needs:
-        return sorted(constant & needs.outputs or needs.inputs - _inputs_read(design))
-    return sorted(constant) if has_inputs and constant == design.outputs.keys() else []
 
 
 def _inputs_read(circuit: Circuit) -> set[str]:

@@ -7,6 +7,8 @@ from pydantic import Field, field_validator
 from magnon_verl.core import Task
 from magnon_verl.volterra.verilog.line_range import LineRange
 
+BEST_FAIL = 0.2
+"""What a design that breaks a rule scores if all its ports have logic. A stub scores 0."""
 WAIVABLE = (
     "multiple_drivers",
     "combinational_loop",

@@ -1,4 +1,4 @@
-"""Finds waits and initial values that no hardware has. Yosys's readers pass over them in silence."""
+"""Finds waits and initial values that no hardware has. Yosys's readers pass over them."""
 
 from collections.abc import Iterator
 from typing import Any
