@@ -26,6 +26,8 @@ training:
   learning_rate: 3e-5
   max_prompt_tokens: 448
   max_response_tokens: 24
+  # A whole step, so that no prompt is computed again in another micro-batch.
+  micro_batch_tokens: 131072
   freeze_embeddings: true
   validate_every: 40
   save_every: 10
