@@ -26,7 +26,7 @@ training:
   learning_rate: 3e-5
   max_prompt_tokens: 448
   max_response_tokens: 24
-  # A whole step, so that no prompt is computed again in another micro-batch.
+  # A whole step, so that a CPU computes each prompt once. On a GPU, set it to 8192.
   micro_batch_tokens: 131072
   freeze_embeddings: true
   validate_every: 40

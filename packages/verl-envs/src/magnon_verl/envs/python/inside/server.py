@@ -76,6 +76,9 @@ def _work(descriptors: list[int], kernel: Any, readable: list[str]) -> None:
         for stream in (1, 2):
             os.dup2(descriptors[1], stream)
         resource.setrlimit(resource.RLIMIT_AS, (memory_mb * 2**20,) * 2)
+        if os.getpid() == 1:
+            # The kernel drops a signal that a namespace's first process does not handle.
+            signal.signal(signal.SIGPROF, lambda number, _: os._exit(128 + number))
         # Code that turns the timer off still meets the worker's budget.
         signal.setitimer(signal.ITIMER_PROF, cpu_s)
         if kernel:
