@@ -114,6 +114,8 @@ def field_rows(model: type[BaseModel], prefix: str, nested: bool) -> Iterator[li
         key = prefix + (field.alias or name)
         yield [f"`{key}`", type_in_words(field.annotation), default, meaning]
         for part in inner if nested and not prefix else ():
+            if "root" in part.model_fields:
+                continue
             yield from field_rows(part, f"{key}.", nested)
 
 

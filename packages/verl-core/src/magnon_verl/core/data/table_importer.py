@@ -29,6 +29,7 @@ class TableOptions(Settings):
     model_config = ConfigDict(extra="allow")
 
     reward: str
+    """The reward that judges every row."""
 
 
 class Table(Importer[TableOptions]):

@@ -17,6 +17,7 @@ class FormatSettings(Settings):
     """What a well-formed response looks like."""
 
     answer: Literal["code_block", "answer_tag", "text"] = "code_block"
+    """Where the answer must stand."""
     reasoning: Literal["optional", "required", "opened_by_prompt"] = "optional"
     """`opened_by_prompt` is for chat templates that end in `<think>`."""
 
