@@ -22,16 +22,9 @@ def find_model(name: str, *, download: bool, revision: str | None = None) -> Bas
         return BaseModelInfo(name=name, path=folder.resolve())
     if not download:
         return BaseModelInfo(name=name, path=Path(name))
-    from huggingface_hub import snapshot_download
-
     try:
         for weights in ("*.safetensors", "pytorch_model*.bin"):
-            patterns = [*_SMALL_FILES, weights]
-            folder = Path(
-                snapshot_download(
-                    name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
-                )
-            )
+            folder = _snapshot(name, revision, [*_SMALL_FILES, weights])
             if any(_weights(folder)) and (folder / "config.json").is_file():
                 return BaseModelInfo(name=name, path=folder, revision=folder.name)
     except Exception as error:
@@ -41,6 +34,24 @@ def find_model(name: str, *, download: bool, revision: str | None = None) -> Bas
             "For a private model, set HF_TOKEN."
         ) from None
     raise InputError(f"base_model: {name} has no transformers weights.")
+
+
+def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError
+
+    def fetch(revision: str | None) -> Path:
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
+            )
+        )
+
+    try:
+        return fetch(revision)
+    except HfHubHTTPError:
+        # A mirror's record of a model can name another commit than the one whose files it has.
+        return fetch(Path(hf_hub_download(name, "config.json", revision=revision)).parent.name)
 
 
 def _check_weights(name: str, folder: Path) -> None:
