@@ -74,7 +74,8 @@ def test_a_mock_job_takes_every_field_and_schemathesis_finds_no_server_error(
     assert (job["status"], job["metrics"]) == ("dry_run", {}), job["error"]
     recipe = job["resolved_recipe"]
     assert recipe["dataset"]["path"] == f"hf://{CLIENTS_REQUEST['dataset']}"
-    assert recipe["reward_config"] == changed["reward_config"]
+    the_recipes_own = {"volterra.cocotb.unproved_score": 0.8}
+    assert recipe["reward_config"] == the_recipes_own | changed["reward_config"]
     for key in ("base_model", "reward_router", "ray_address"):
         assert recipe[key] == CLIENTS_REQUEST[key]
     verl = yaml.safe_load(Path(job["outputs"]["run_dir"], "verl.yaml").read_text())
