@@ -9,6 +9,8 @@ from transformers import LlamaConfig, LlamaForCausalLM
 from magnon_verl.core.protocol.errors import InputError
 from magnon_verl.core.recipes import load_recipe
 from magnon_verl.core.runs import RunWriter
+from magnon_verl.core.services.jobs.folder import JobFolder
+from magnon_verl.core.services.jobs.store import JobStore
 from magnon_verl.core.trainer.launch.preparation import prepare
 from magnon_verl.core.trainer.launch.run_spec import Hardware, RunSpec
 
@@ -199,3 +201,32 @@ def test_a_run_resumes_though_its_shipped_recipe_has_gained_settings(order, name
 def test_a_task_that_does_not_fit_the_recipes_weights_is_told_where_they_come_from(order):
     with pytest.raises(InputError, match=r"does not fit envs\.math.*recipe's reward_config"):
         order({"reward_config.envs.math.weight": 1})
+
+
+def test_a_job_resumes_after_an_upgrade_only_when_told_to(
+    order, service, cli, tmp_path, monkeypatch
+):
+    (tmp_path / "mine.yaml").write_text(
+        f"base_model: {tmp_path / 'model'}\ndataset: {tmp_path / 'tasks.jsonl'}\n"
+        "training: {prompts_per_step: 2, max_steps: 1}\n"
+    )
+    store = JobStore(tmp_path / "state")
+    job = store.add(None, '{"recipe": "mine"}', load_recipe("mine.yaml").model_dump_json())
+    store.cancel(job.id)
+    run = RunWriter(JobFolder.of(job, store.folder).run.path)
+    store.close()
+    # Its one step is done, so resuming checks everything and has nothing left to train.
+    info = prepare(load_recipe("mine.yaml"), run, dry_run=True)
+    older = {"format": dict.fromkeys(info.rewards["format"], "older")}
+    run.start(info.model_copy(update={"rewards": older}), 1)
+    (run.checkpoints_folder / "global_step_1" / "actor").mkdir(parents=True)
+    run.add_checkpoint(1, keep=1)
+
+    options = ("--state-dir", store.folder, "--recipe", f"mine={tmp_path / 'mine.yaml'}")
+    monkeypatch.setenv("MAGNON_VERL_JOB_SERVICE", service("veringen-verl-service", *options).url)
+    refused = cli("jobs", "resume", job.id, "--wait").lines[0]
+    assert refused["status"] == "failed"
+    assert "--accept-new-versions" in refused["error"]
+    resumed = cli("jobs", "resume", job.id, "--wait", "--accept-new-versions").lines[0]
+    assert resumed["status"] == "succeeded", resumed["error"]
+    assert run.info().rewards == info.rewards

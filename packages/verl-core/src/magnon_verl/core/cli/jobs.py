@@ -12,6 +12,7 @@ import httpx
 import tenacity
 import typer
 
+from magnon_verl.core.cli.train import AcceptNewVersions
 from magnon_verl.core.machinery.options import parse_assignments
 from magnon_verl.core.machinery.readers import read_text
 from magnon_verl.core.machinery.readers.documents import DocumentError, load_document
@@ -100,9 +101,15 @@ def cancel(job_id: JobId, url: Url = _LOCAL) -> None:
 
 
 @app.command()
-def resume(job_id: JobId, wait: Wait = False, url: Url = _LOCAL) -> None:
+def resume(
+    job_id: JobId,
+    wait: Wait = False,
+    url: Url = _LOCAL,
+    accept_new_versions: AcceptNewVersions = False,
+) -> None:
     """Queue a failed or cancelled job again, from its last checkpoint."""
-    _conclude(url, _call(url, "POST", _path(job_id, "/resume")).json(), wait)
+    query = {"accept_new_versions": True} if accept_new_versions else {}
+    _conclude(url, _call(url, "POST", _path(job_id, "/resume"), params=query).json(), wait)
 
 
 @app.command()

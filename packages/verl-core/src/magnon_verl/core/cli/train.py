@@ -8,6 +8,14 @@ import typer
 
 app = typer.Typer()
 
+AcceptNewVersions = Annotated[
+    bool,
+    typer.Option(
+        "--accept-new-versions",
+        help="Resume though a reward was upgraded, or has gained a setting.",
+    ),
+]
+
 
 @app.command()
 def train(
@@ -22,13 +30,7 @@ def train(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print VeRL's validated configuration, and stop.")
     ] = False,
-    accept_new_versions: Annotated[
-        bool,
-        typer.Option(
-            "--accept-new-versions",
-            help="Resume though a reward was upgraded, or has gained a setting.",
-        ),
-    ] = False,
+    accept_new_versions: AcceptNewVersions = False,
 ) -> None:
     """Train a recipe. The same command again resumes from the last checkpoint."""
     from magnon_verl.core.machinery.options import parse_assignments

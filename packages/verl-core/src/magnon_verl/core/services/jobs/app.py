@@ -115,11 +115,13 @@ def jobs_app(store: JobStore, offer: Offer, *, access: Access) -> FastAPI:
         return describe(job, store.folder)
 
     @api.post("/{job_id}/resume", status_code=202)
-    def resume(job_id: str) -> JobView:
+    def resume(job_id: str, accept_new_versions: bool = False) -> JobView:
         """Queue a failed or cancelled job again, to go on from its last checkpoint."""
         try:
             if (found := find(job_id)).status in ("failed", "cancelled"):
                 offer.resolve(JobRequest.model_validate_json(found.request))
+                if accept_new_versions:
+                    JobFolder.of(found, store.folder).next_attempt().accept_new_versions()
         except Refused as error:
             raise HTTPException(409, f"{error.field} is no longer accepted. {error}") from None
         if job := store.resume(job_id):

@@ -28,12 +28,26 @@ class JobFolder:
         self.recipe_file = path / "recipe.json"
         self.log_file = path / "job.log"
         self.cancel_file = path / f"cancel-{attempt}"
+        self._new_versions_file = path / f"accept-new-versions-{attempt}"
         self._result_file = path / f"result-{attempt}.json"
 
     @classmethod
     def of(cls, job: Job, state_folder: Path) -> "JobFolder":
         """Where a job is kept."""
         return cls(state_folder / "jobs" / job.id, job.attempt)
+
+    def next_attempt(self) -> "JobFolder":
+        """The files that a resume will use."""
+        return JobFolder(self.path, self.attempt + 1)
+
+    def accept_new_versions(self) -> None:
+        """Let this attempt go on though a reward was upgraded since the last."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._new_versions_file.touch()
+
+    def accepts_new_versions(self) -> bool:
+        """Whether whoever asked for this attempt said so."""
+        return self._new_versions_file.exists()
 
     def claim(self) -> BinaryIO | None:
         """A lock to hand to the job's process, or None while such a process lives."""

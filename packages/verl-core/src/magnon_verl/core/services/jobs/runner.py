@@ -61,7 +61,9 @@ def _train(folder: JobFolder, recipe: Recipe) -> Result:
             if command.mock_mode():
                 print(command.mock(recipe, folder.run.path))
                 return Result(status="dry_run")
-            command.train(recipe, folder.run.path)
+            command.train(
+                recipe, folder.run.path, accept_new_versions=folder.accepts_new_versions()
+            )
             return Result(status="succeeded")
     except SystemExit:
         if not folder.cancel_file.exists():
