@@ -45,7 +45,7 @@ def write_tasks(file, wanted, solved_with=None):
             "solution": design(solved_with or operator),
             "tags": {"family": {"&": "and", "|": "or"}[operator]},
             "task": {"top": "gate", "testbench": WEAK_TESTBENCH, "pass_pattern": "PASS"}
-            | {"reference": design(operator)},
+            | {"reference": design(operator), "check_reference": False},
         }
         for id, operator in wanted.items()
     ]
