@@ -84,6 +84,7 @@ def measure(folder, prompts, workers):
         from magnon_verl.core.trainer.launch.embedded_ray import EmbeddedRay
         from magnon_verl.core.trainer.launch.session import Session
         from magnon_verl.core.trainer.verl.agent_loop_manager import start_agent_loops
+        from magnon_verl.core.trainer.verl.sample_queue import start_queue
         from magnon_verl.core.trainer.verl.steering import Steering
         from magnon_verl.core.trainer.verl.trainer import RunRecorder
 
@@ -92,7 +93,7 @@ def measure(folder, prompts, workers):
     config.transfer_queue.backend.SimpleStorage.num_data_storage_units = 8  # as on GPUs
     ray.start()
     spec.directory.start(spec.run, 2)
-    transfer_queue.init(config.transfer_queue)
+    start_queue(config)
     trainer = type("Trainer", (Steering, RunRecorder, get_trainer_cls("sync")), {})(config)
     trainer._init_resource_pool_mgr()
     trainer._init_tokenizer()

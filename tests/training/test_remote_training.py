@@ -30,6 +30,7 @@ TINY = {
     "training.max_steps": 20,
     "training.save_every": 1,
 }
+STORAGE = "transfer_queue.backend.SimpleStorage"
 ERROR = Verdict.error("missing_tool", "The simulator has gone.")
 
 
@@ -155,7 +156,8 @@ def redeployed(training, ray_cluster):
         router.version = "1" if step < 3 else "2"
         return graded(member)
 
-    launch = training("grpo_eda_reward_v1", TINY)
+    # Two of these land on the node that has one CPU.
+    launch = training("grpo_eda_reward_v1", TINY | {f"verl.{STORAGE}.num_data_storage_units": 4})
     with ScriptedRouter(script) as router:
         variables = router.variables | {
             "RAY_ADDRESS": ray_cluster.client_address,
@@ -215,6 +217,8 @@ def test_stock_verl_trains_with_the_documented_settings(erring, ray_cluster, tmp
         "data.dataloader_num_workers": 0,
         "trainer.total_training_steps": 1,
         "trainer.val_before_train": False,
+        # Stock VeRL's queue would wait for ever if it chose the small node and found it taken.
+        f"{STORAGE}.required_node_resource": "GPU",
     }
     plain = {key: value for key, value in CPU.items() if not isinstance(value, dict)}
     result = subprocess.run(

@@ -6,8 +6,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
+from ray.actor import ActorClass
 
 from magnon_verl.core import trainer
+from magnon_verl.core.trainer.verl import sample_queue
 
 TRAINER = "verl.trainer.ppo.v1.trainer_base:PPOTrainer"
 BUFFER = "verl.trainer.ppo.v1.replay_buffer:ReplayBuffer"
@@ -80,6 +82,12 @@ def test_the_weight_socket_is_named_by_rays_job():
     folder = Path(inspect.getfile(resolve_name("verl"))).parent
     source = (folder / "workers/rollout/vllm_rollout/utils.py").read_text()
     assert "rl-colocate-zmq-{job_id}-" in source
+
+
+def test_the_queues_actors_keep_their_cpu_reservation_where_we_clear_it():
+    assert "self._default_options" in inspect.getsource(ActorClass.options)
+    for actor in (sample_queue.TransferQueueController, sample_queue.SimpleStorageUnit):
+        assert "num_cpus" in actor._default_options
 
 
 def test_private_members_are_touched_only_in_one_folder_and_all_are_listed_here():

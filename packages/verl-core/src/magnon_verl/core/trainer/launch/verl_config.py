@@ -143,6 +143,8 @@ def _run(spec: RunSpec, hardware: Hardware) -> dict[str, Any]:
         "trainer.resume_from_path": str(run.resumed_from.path) if run.resumed_from else None,
         "trainer.v1.sampler.sync_refill_failed_groups": True,
         "transfer_queue.enable": True,
+        # A head node that offers no CPUs is meant to hold no work.
+        "transfer_queue.backend.SimpleStorage.required_node_resource": "CPU",
     }
 
 

@@ -19,6 +19,7 @@ from magnon_verl.core.trainer.rollout.sample_buffer import (
 from magnon_verl.core.trainer.rollout.settings import GlueSettings
 from magnon_verl.core.trainer.verl.agent_loop_manager import start_agent_loops
 from magnon_verl.core.trainer.verl.algorithms import algorithm_classes
+from magnon_verl.core.trainer.verl.sample_queue import start_queue
 from magnon_verl.core.trainer.verl.steering import Steering
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,7 @@ class RunRecorder(_Base):
 def fit(config: Any) -> None:
     """Train with VeRL's trainer, on the Ray cluster that this process is connected to."""
     stock = get_trainer_cls(config.trainer.v1.trainer_mode)
-    transfer_queue.init(config.transfer_queue)
+    start_queue(config)
     trainer, succeeded = None, False
     try:
         bases = (Steering, RunRecorder, *algorithm_classes(config), stock)
