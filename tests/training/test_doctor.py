@@ -10,6 +10,12 @@ import pytest
 from magnon_verl.core.trainer.selftest import checks
 
 CHECKS = ("training", "log-probs", "weight sync", "learning", "resume", "export")
+IGNORE_TEMPERATURE = """
+from magnon_verl.core.trainer.cpu import sampling
+
+draw = sampling._draw
+sampling._draw = lambda logits, request, rng: draw(logits * 0.8, request, rng)
+"""
 
 
 def doctor(folder, *words):
@@ -41,10 +47,11 @@ def test_it_passes_on_a_cpu_and_leaves_nothing_behind(tmp_path, words, engine):
 
 
 @pytest.mark.recipe
-def test_it_fails_where_the_sampler_draws_from_another_distribution(tmp_path):
-    result, states = doctor(
-        tmp_path, "cluster.device=cpu", "verl.actor_rollout_ref.rollout.top_k=5"
-    )
+def test_it_fails_where_the_sampler_ignores_the_temperature(tmp_path, monkeypatch):
+    (tmp_path / "faulty_sampler.py").write_text(IGNORE_TEMPERATURE)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("VERL_USE_EXTERNAL_MODULES", "faulty_sampler")
+    result, states = doctor(tmp_path, "cluster.device=cpu")
     assert (result.returncode, states["log-probs"], states["files"]) == (1, "broken", "kept")
 
 
