@@ -1,6 +1,7 @@
 """Trains every registered recipe for two steps. Choose one with `-m recipe -k NAME`.
 
-`smoke/NAME.yaml` may hold overrides, such as generator options that give short tasks.
+`smoke/NAME.yaml` may hold overrides, such as generator options that give short tasks. A
+`dataset.path` there starts from the top of the checkout.
 """
 
 from collections import defaultdict
@@ -21,7 +22,10 @@ GRPO_RECIPES = [name for name in registry.names("recipes") if load_recipe(name).
 
 def smoke_overrides(name):
     file = Path(__file__).with_name("smoke") / f"{name}.yaml"
-    return load_document(file.read_text()) if file.exists() else {}
+    overrides = load_document(file.read_text()) if file.exists() else {}
+    if "dataset.path" in overrides:
+        overrides["dataset.path"] = str(Path(__file__).parents[2] / overrides["dataset.path"])
+    return overrides
 
 
 @pytest.mark.recipe
