@@ -29,6 +29,8 @@ def test_the_guides_command_trains_a_step(training, ray_nodes, tmp_path):
     settings = {key: value for key, value in CPU.items() if not isinstance(value, dict)} | {
         "reward.custom_reward_function.reward_kwargs.workers": 1,
         "actor_rollout_ref.actor.ppo_mini_batch_size": 4,
+        # Only for the CPU's engine and sampler. The agent loop and the advantages are VeRL's.
+        "actor_rollout_ref.model.external_lib": "magnon_verl.core.trainer.glue",
         "actor_rollout_ref.model.path": tiny.model,
         "actor_rollout_ref.rollout.agent.num_workers": 1,
         "data.dataloader_num_workers": 0,
