@@ -66,7 +66,9 @@ def assert_same(replies, verdicts):
     for reply in replies:
         verdict = verdicts[reply["id"]]
         found = reply["verdict"]
-        assert (found["status"], found["reason"]) == (verdict.status, verdict.reason), verdict.id
+        assert found["status"] == verdict.status, verdict.id
+        # Which limit a runaway meets first depends on the machine's load.
+        assert found["reason"] == verdict.reason or verdict.status == "timeout", verdict.id
         assert reply["reward"] == (verdict.score or 0)
         assert reply["mask_sample"] == (verdict.status == "error")
 

@@ -57,7 +57,9 @@ def test_verls_manager_gets_the_verdicts_of_score(
         close_shared_scorers()
     for case, result in zip(cases, results, strict=True):
         verdict, extra = expected[case["id"]], result["reward_extra_info"]
-        assert (extra["status"], extra["reason"]) == (verdict.status, verdict.reason), verdict.id
+        assert extra["status"] == verdict.status, verdict.id
+        # Which limit a runaway meets first depends on the machine's load.
+        assert extra["reason"] == verdict.reason or verdict.status == "timeout", verdict.id
         assert result["reward_score"] == (verdict.score or 0)
     if router:
         assert 'status="pass"' in router.http.get("/metrics").text

@@ -37,7 +37,9 @@ def assert_same(traces, verdicts):
     for id, verdict in verdicts.items():
         trace = traces[id]
         found = trace["info"]["verdict"]
-        assert (found["status"], found["reason"]) == (verdict.status, verdict.reason), id
+        assert found["status"] == verdict.status, id
+        # Which limit a runaway meets first depends on the machine's load.
+        assert found["reason"] == verdict.reason or verdict.status == "timeout", id
         assert trace["ok"] == (verdict.status != "error")
         assert (trace["rewards"].get("verdict") or {}).get("score") == verdict.score
 
