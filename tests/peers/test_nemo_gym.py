@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from service_fixtures import end_tree, free_port
+from verdict_checks import assert_same_outcome
 
 pytestmark = pytest.mark.peer
 
@@ -66,9 +67,7 @@ def assert_same(replies, verdicts):
     for reply in replies:
         verdict = verdicts[reply["id"]]
         found = reply["verdict"]
-        assert found["status"] == verdict.status, verdict.id
-        # Which limit a runaway meets first depends on the machine's load.
-        assert found["reason"] == verdict.reason or verdict.status == "timeout", verdict.id
+        assert_same_outcome(found, verdict)
         assert reply["reward"] == (verdict.score or 0)
         assert reply["mask_sample"] == (verdict.status == "error")
 

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from verdict_checks import assert_same_outcome
 
 from magnon_verl.core.bridges.scorers import close_shared_scorers
 
@@ -57,9 +58,7 @@ def test_verls_manager_gets_the_verdicts_of_score(
         close_shared_scorers()
     for case, result in zip(cases, results, strict=True):
         verdict, extra = expected[case["id"]], result["reward_extra_info"]
-        assert extra["status"] == verdict.status, verdict.id
-        # Which limit a runaway meets first depends on the machine's load.
-        assert extra["reason"] == verdict.reason or verdict.status == "timeout", verdict.id
+        assert_same_outcome(extra, verdict)
         assert result["reward_score"] == (verdict.score or 0)
     if router:
         assert 'status="pass"' in router.http.get("/metrics").text

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from verdict_checks import assert_same_outcome
 
 from magnon_verl.core.api import score
 from magnon_verl.core.data.generate import generate
@@ -37,9 +38,7 @@ def assert_same(traces, verdicts):
     for id, verdict in verdicts.items():
         trace = traces[id]
         found = trace["info"]["verdict"]
-        assert found["status"] == verdict.status, id
-        # Which limit a runaway meets first depends on the machine's load.
-        assert found["reason"] == verdict.reason or verdict.status == "timeout", id
+        assert_same_outcome(found, verdict)
         assert trace["ok"] == (verdict.status != "error")
         assert (trace["rewards"].get("verdict") or {}).get("score") == verdict.score
 
